@@ -3,6 +3,16 @@
 from torch import Tensor
 
 
+def _check_shapes(prediction: Tensor, target: Tensor) -> None:
+    if prediction.shape != target.shape:
+        raise ValueError(
+            f"The prediction has shape {tuple(prediction.shape)} but the target has "
+            f"{tuple(target.shape)}. Make them equal: unsqueeze(1) makes a column."
+        )
+    if target.numel() == 0:
+        raise ValueError("There are no rows to score. Check the split or the mask.")
+
+
 def mean_squared_error(prediction: Tensor, target: Tensor) -> Tensor:
     """Return the mean of the squared differences, refusing shapes that would broadcast.
 
@@ -13,13 +23,7 @@ def mean_squared_error(prediction: Tensor, target: Tensor) -> Tensor:
     Traceback (most recent call last):
     ValueError: The prediction has shape (4, 1) but the target has (4,). ...
     """
-    if prediction.shape != target.shape:
-        raise ValueError(
-            f"The prediction has shape {tuple(prediction.shape)} but the target has "
-            f"{tuple(target.shape)}. Make them equal: unsqueeze(1) makes a column."
-        )
-    if target.numel() == 0:
-        raise ValueError("There are no rows to score. Check the split or the mask.")
+    _check_shapes(prediction, target)
     return (prediction - target).square().mean()
 
 
@@ -44,9 +48,11 @@ def r_squared(prediction: Tensor, target: Tensor) -> float:
     >>> r_squared(target, target), r_squared(torch.full((3,), 2.0), target)
     (1.0, 0.0)
     """
-    mean_squared_error(prediction, target)  # refuses unequal shapes
-    if (target == target[:1]).all(dim=0).any():
+    _check_shapes(prediction, target)
+    missed = (prediction - target).square_().sum(dim=0)  # square_ works in place
+    centred = (target - target[0]).to(missed.dtype)  # exactly 0 if nothing varies
+    centred -= centred.mean(dim=0)
+    spread = centred.square_().sum(dim=0)
+    if (spread == 0).any():
         raise ValueError("R² needs a target that varies. Use rms_error instead.")
-    missed = (prediction - target).square().sum(dim=0)
-    spread = (target - target.mean(dim=0, dtype=missed.dtype)).square().sum(dim=0)
     return (1 - missed / spread).mean().item()

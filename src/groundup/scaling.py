@@ -20,12 +20,13 @@ class Standardizer(nn.Module):
 
     def __init__(self, rows: Tensor) -> None:
         super().__init__()
-        if rows.ndim != 2 or not rows.is_floating_point() or not rows.isfinite().all():
+        if rows.ndim != 2 or not rows.is_floating_point() or not rows.mean().isfinite():
             raise ValueError(
                 "Give finite floats of shape (rows, columns), with no NaN; "
                 f"got {rows.dtype} of shape {tuple(rows.shape)}."
             )
-        constant = (rows == rows[:1]).all(dim=0).nonzero().flatten().tolist()
+        change = (rows - rows[:1]).abs_().sum(dim=0)
+        constant = (change == 0).nonzero().flatten().tolist()
         if constant:
             raise ValueError(f"Columns {constant} never change. Leave them out.")
         self.mean = nn.Buffer(rows.detach().mean(dim=0))
