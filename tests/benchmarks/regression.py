@@ -1,21 +1,22 @@
 """Measure fit_regressor against other regressors, on problems with a known truth.
 
-Run it with ``nox -s bench``. It takes about three minutes on one core. The problems in
-``HELD_OUT`` must never guide a change to the defaults; ``--tuning`` runs the others.
+Run it with ``nox -s bench``. While changing the defaults, pass ``--tuning``, which
+leaves the held-out problems unseen.
 """
 
 import argparse
 import multiprocessing
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from threading import Event, Thread
 
 import numpy as np
 import pandas as pd
 import psutil
 import torch
-from scipy.special import ellipk
 from scipy.stats import gmean
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -28,95 +29,11 @@ from skorch.callbacks import EarlyStopping
 from threadpoolctl import threadpool_limits
 from torch import nn
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from groundup.regression import fit_regressor
+from regression_problems import HELD_OUT, TUNING, draw
 
 FRESH_ROWS = 5000
-
-
-# Each truth takes an array of shape (inputs, rows), uniform between 0 and 1.
-def pendulum(u):
-    return ellipk(np.sin(np.radians(5 + 115 * u[0]) / 2) ** 2)
-
-
-def two_bumps(u):
-    first = np.exp(-12 * ((u[0] - 0.25) ** 2 + (u[1] - 0.3) ** 2))
-    return first - 0.6 * np.exp(-20 * ((u[0] - 0.7) ** 2 + (u[1] - 0.7) ** 2))
-
-
-def friedman(u):
-    curved = 10 * np.sin(np.pi * u[0] * u[1]) + 20 * (u[2] - 0.5) ** 2
-    return curved + 10 * u[3] + 5 * u[4]
-
-
-def kinks(u):
-    return np.abs(u[0] - 0.4) + np.maximum(u[1], u[2]) + 0.5 * u[3] * (u[4] > 0.5)
-
-
-def products(u):
-    return (u[:10] * u[10:]).sum(axis=0) + np.sin(4 * u[0])
-
-
-def cooling(u):
-    return 20 + 70 * np.exp(-4 * u[0])
-
-
-def gas(u):
-    moles, kelvin, litres = 1 + u[0], 250 + 200 * u[1], 1 + 4 * u[2]
-    ideal = 0.083 * moles * kelvin / (litres - 0.043 * moles)
-    return ideal - 3.6 * (moles / litres) ** 2
-
-
-def ishigami(u):
-    a, b, c = np.pi * (2 * u - 1)
-    return np.sin(a) + 7 * np.sin(b) ** 2 + 0.1 * c**4 * np.sin(a)
-
-
-def resonance(u):
-    frequency, damping = 2 * u[0], 0.25 + 0.5 * u[1]
-    return 1 / np.hypot(1 - frequency**2, damping * frequency)
-
-
-def power_law(u):
-    powers = np.array([1.5, -1, 1, 0.5, -0.5, 0.25, 0, 0])
-    return np.exp(powers @ np.log(1 + u))
-
-
-def tariff(u):
-    return np.floor(4 * u[0]) + 2 * (u[1] > 0.3) * (u[2] > 0.6) + (u[3] > 0.8)
-
-
-def robot_arm(u):
-    lengths, angles = u[:10], np.cumsum(u[10:] - 0.5, axis=0)
-    return np.abs((lengths * np.exp(1j * angles)).sum(axis=0))
-
-
-# (truth, rows, inputs, noise as a share of the truth's standard deviation)
-TUNING = [
-    (pendulum, 200, 1, 0.05),
-    (two_bumps, 400, 2, 0.1),
-    (friedman, 1000, 10, 0.2),
-    (ishigami, 2000, 3, 0.1),
-    (kinks, 3000, 5, 0.1),
-    (products, 20_000, 20, 0.1),
-]
-HELD_OUT = [
-    (cooling, 100, 1, 0.05),
-    (gas, 500, 3, 0.05),
-    (resonance, 600, 2, 0.1),
-    (power_law, 800, 8, 0.05),
-    (tariff, 5000, 6, 0.1),
-    (robot_arm, 100_000, 20, 0.1),
-]
-
-
-def draw(problem, rows, seed):
-    """Return inputs, noisy targets and the truth, which has a spread of about 1."""
-    function, _, inputs, noise = problem
-    spread = function(np.random.default_rng(0).random((inputs, 10_000))).std()
-    rng = np.random.default_rng(seed)
-    x = rng.random((rows, inputs))
-    truth = function(x.T) / spread
-    return x, truth + noise * rng.standard_normal(rows), truth
 
 
 def as_table(x):
@@ -233,7 +150,7 @@ def warm_up():
 def cost(rows):
     """Return one fit's CPU seconds, steps and peak extra MB, in a fresh process."""
     warm_up()
-    x, y, _ = draw(TUNING[-1], rows, 1)
+    x, y, _ = draw(TUNING[5], rows, 1)
     table, process, done = as_table(x).assign(y=y), psutil.Process(), Event()
     sizes = [process.memory_info().rss]
 
