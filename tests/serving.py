@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psutil
 
+PAGE = "/lessons/part/one.html"
 LESSON = """
 from groundup.exercises import expect, grade
 
@@ -76,15 +77,18 @@ def wait_until(condition, seconds=120):
 
 
 class Server:
-    """Wraps the process of a server, once that has printed its address."""
+    """Serves a miniature course, and returns once the address has been printed."""
 
-    def __init__(self, process):
-        self.process, self.log = process, ""
-        for line in process.stdout:
+    def __init__(self, course, port=0, opens_browser=False, **settings):
+        options = ["--port", str(port), *([] if opens_browser else ["--no-browser"])]
+        self.process = course.start(*options, command="serve", **settings)
+        self.log = ""
+        for line in self.process.stdout:
             self.log += line
             if found := re.search(r"(http://127.0.0.1:(\d+))/\?token=(\w+)", line):
                 self.address, self.origin = found[0], found[1]
                 self.port, self.token = int(found[2]), found[3]
+                self.lesson_address = f"{self.origin}{PAGE}?token={self.token}"
                 return
         raise AssertionError(self.log)
 
@@ -92,12 +96,8 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        self.stop()
-
-    def stop(self):
-        if not self.process.stdout.closed:
-            self.process.terminate()
-            self.log += self.process.communicate(timeout=120)[0]
+        self.process.terminate()
+        self.log += self.process.communicate(timeout=120)[0]
 
     def kernels(self):
         """Return the scratch folder of each running kernel, by its process."""

@@ -13,12 +13,13 @@ from urllib.request import url2pathname
 import psutil
 import pytest
 import websocket
+import zmq
 
+from groundup.site.serve_builds import Builder
 from miniature import Miniature
-from serving import LESSON, Server, wait_until
+from serving import LESSON, PAGE, Server, wait_until
 
 pytestmark = pytest.mark.xdist_group("serve")
-PAGE = "/lessons/part/one.html"
 UPGRADE = {
     "Connection": "Upgrade",
     "Upgrade": "websocket",
@@ -34,11 +35,6 @@ def course(tmp_path_factory):
     return course
 
 
-def start(course, *arguments, **settings):
-    process = course.start("--port", "0", *arguments, command="serve", **settings)
-    return Server(process)
-
-
 @pytest.fixture(scope="module")
 def server(course):
     # Neither a user's Jupyter settings nor another "python3" kernel may matter.
@@ -46,7 +42,7 @@ def server(course):
     course.write("jupyter/jupyter_server_config.py", "c.ServerApp.ip = '127.0.0.2'")
     folder = str(course.root / "jupyter")
     settings = {"JUPYTER_PATH": folder, "JUPYTER_CONFIG_DIR": folder}
-    with start(course, "--no-browser", **settings) as server:
+    with Server(course, **settings) as server:
         yield server
     assert server.process.returncode == 0
     assert server.log.count(server.token) == 1
@@ -167,6 +163,21 @@ def test_a_kernel_is_warm_and_apart_and_ends_with_its_socket(course, server):
     wait_until(lambda: has_ended(process) and not folder.exists())
 
 
+def test_only_the_holder_of_its_keys_hears_a_kernel(server):
+    with kernel(server) as channel, zmq.Context() as context:
+        asked = "import ipykernel; print(ipykernel.get_connection_info())"
+        facts = json.loads(first_print(channel, asked))
+        with context.socket(zmq.SUB) as holder, context.socket(zmq.SUB) as stranger:
+            holder.curve_publickey, holder.curve_secretkey = zmq.curve_keypair()
+            holder.curve_serverkey = facts["curve_publickey"].encode()
+            for listener in (stranger, holder):
+                listener.subscribe("")
+                listener.connect(f"tcp://127.0.0.1:{facts['iopub_port']}")
+            wait_until(lambda: first_print(channel, "print(1)") and holder.poll(100))
+            assert not stranger.poll(100)
+    wait_until(lambda: not server.kernels())
+
+
 def test_leaving_while_the_kernel_starts_ends_it(server):
     with closing(connect(server)):
         ((process, folder),) = wait_until(server.kernels).items()
@@ -190,20 +201,37 @@ def test_a_first_build_that_fails_ends_the_command(tmp_path):
     assert course.survivors() == []
 
 
-def test_saving_docs_or_shared_code_rebuilds(course, server):
-    before = build_state(server)["version"]
-    course.edit("docs/setup.md", "# Set-up", "# Getting ready")
-    wait_until(lambda: build_state(server)["version"] != before, 600)
-    assert "Getting ready" in get(server, "/setup.html").text
+@pytest.mark.parametrize(
+    ("name", "is_source"),
+    [
+        ("docs/setup.md", True),
+        ("examples/part/one.py", True),
+        ("README.md", False),
+        ("docs/work/cache/lock", False),
+        ("docs/out/index.html", False),
+        ("docs/_build/html/index.html", False),
+        ("examples/part/__pycache__/one.pyc", False),
+        ("examples/part/.one.py.swp", False),
+        ("examples/part/#one.py#", False),
+        ("examples/part/one.py~", False),
+    ],
+)
+def test_only_a_source_starts_a_build(tmp_path, name, is_source):
+    root = tmp_path / ".hidden/course"
+    builder = Builder(root, root / "docs/work", root / "docs/out", janitor=None)
+    assert builder.is_source(None, str(root / name)) == is_source
 
+
+def test_saving_shared_code_rebuilds(course, server):
+    before = build_state(server)["version"]
     course.edit("src/groundup/exercises.py", " is open: ", " is open: Hm, ")
     wait_until(lambda: "triple is open: Hm, " in get(server, PAGE).text, 600)
-    wait_until(lambda: not build_state(server)["building"], 600)
+    wait_until(lambda: build_state(server)["version"] != before, 600)
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
 def test_kernels_end_with_the_server_however_busy(course, server, ending):
-    with start(course, "--no-browser") as other, kernel(other) as channel:
+    with Server(course) as other, kernel(other) as channel:
         assert other.token != server.token
         ((process, folder),) = other.kernels().items()
         started = "import subprocess, sys; child = subprocess.Popen([sys.executable, "
@@ -231,7 +259,8 @@ def test_an_installed_course_opens_a_browser_and_writes_elsewhere(tmp_path):
     course.write("browser", f'#!/bin/sh\necho "$1" > "{tmp_path}/opened"\n')
     (tmp_path / "browser").chmod(0o700)
     settings = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
-    with start(course, BROWSER=str(tmp_path / "browser"), **settings) as server:
+    settings["BROWSER"] = str(tmp_path / "browser")
+    with Server(course, opens_browser=True, **settings) as server:
         record = tmp_path / "opened"
         opened = wait_until(lambda: record.exists() and record.read_text().strip())
         page = Path(url2pathname(urlparse(opened).path))

@@ -11,6 +11,8 @@ import sys
 import tempfile
 from typing import Any
 
+import zmq
+from ipykernel.kernelspec import get_kernel_dict
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_server.auth.authorizer import AllowAllAuthorizer
 from jupyter_server.services.kernels.connection.channels import (
@@ -21,8 +23,8 @@ from jupyter_server.services.kernels.websocket import KernelWebsocketHandler
 from tornado.websocket import WebSocketHandler
 from traitlets.config import Config
 
+from groundup.site.serve_guard import Guarded
 from groundup.site.serve_janitor import Janitor
-from groundup.site.serve_pages import Guarded
 
 _COMMAND = [sys.executable, "-m", "groundup.site.serve_shell", "{connection_file}"]
 _TOO_MUCH = "[Output comes too fast to show, so some is left out.]"
@@ -32,7 +34,7 @@ class ThisPython(KernelSpecManager):
     """Ignores installed kernels, since "python3" may be another environment's."""
 
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
-        return KernelSpec(argv=_COMMAND, language="python")
+        return KernelSpec(**get_kernel_dict() | {"argv": _COMMAND})
 
 
 class Connection(ZMQChannelsWebsocketConnection):
@@ -44,8 +46,12 @@ class Connection(ZMQChannelsWebsocketConnection):
 def kernel_settings(janitor: Janitor) -> dict[str, Any]:
     """Return the settings that jupyter_server's handler looks up."""
     logging.getLogger("traitlets").setLevel(logging.ERROR)
+    # Unencrypted, a kernel publishes its code and output to any user of this computer.
+    encryption = "auto" if zmq.has("curve") else "disabled"
     manager = AsyncMappingKernelManager(
-        config=Config(KernelManager={"autorestart": False}),
+        config=Config(
+            KernelManager={"autorestart": False, "transport_encryption": encryption}
+        ),
         kernel_spec_manager=ThisPython(),
         root_dir=str(janitor.scratch),
         connection_dir=str(janitor.scratch),

@@ -1,17 +1,15 @@
-"""Who may ask the server, and the pages that it answers with."""
+"""The site's pages with the Run button added, and the state of their build."""
 
 import mimetypes
 import re
-import secrets
 from pathlib import Path
-from typing import Any
-
-from tornado.web import Finish, RequestHandler
 
 from groundup.site.files import own_files
+from groundup.site.serve_guard import Guarded
 
 LIVE = Path(__file__).with_name("live")
 _TYPES = mimetypes.MimeTypes()  # Python's own table: a system's may be wrong about .js
+_NOT_FOUND = "The course has no such page."
 _HEAD = """\
 <meta name="groundup-version" content="{version}">
 <link rel="stylesheet" href="/_live/live.css">
@@ -22,40 +20,6 @@ _HOW_TO_RUN = """\
 <p>Edit any cell, then press <b>Run</b> or <kbd>Shift</kbd>+<kbd>Enter</kbd>.
 It runs on this computer, and your edits are kept in this browser.</p>
 </div>"""
-
-
-class Guarded(RequestHandler):
-    """Refuses another Host or Origin, and then a request without the token."""
-
-    needs_token = True
-
-    def set_default_headers(self) -> None:
-        self.set_header("Cache-Control", "no-store")
-        self.set_header("Content-Security-Policy", "frame-ancestors 'none'")
-        self.set_header("Referrer-Policy", "no-referrer")
-        self.set_header("X-Content-Type-Options", "nosniff")
-
-    def prepare(self) -> None:
-        headers, port = self.request.headers, self.settings["port"]
-        host, suffix = headers.get("Host", ""), "" if port == 80 else f":{port}"
-        if host not in (f"127.0.0.1{suffix}", f"localhost{suffix}"):
-            self.refuse(403, "Refused: the request names another Host.")
-        if headers.get("Origin", f"http://{host}") != f"http://{host}":
-            self.refuse(403, "Refused: the request comes from another Origin.")
-        # No cookie: a browser would send it to every other port of this computer.
-        given = self.request.query_arguments.get("token", [b""])[0]
-        has_token = secrets.compare_digest(given, self.settings["token"].encode())
-        if self.needs_token and not has_token:
-            self.refuse(403, "Refused: use the token in the address that was printed.")
-
-    def refuse(self, status: int, message: str) -> None:
-        self.set_status(status)
-        self.set_header("Content-Type", "text/plain; charset=utf-8")
-        raise Finish(message)
-
-    def log_exception(self, kind: Any, error: Any, trace: Any) -> None:
-        self.request.uri = self.request.path  # which is logged, so drop the token
-        super().log_exception(kind, error, trace)
 
 
 class BuildState(Guarded):
@@ -83,7 +47,7 @@ class LiveFile(Guarded):
 
     def read(self, path: Path) -> bytes:
         if not path.is_file():
-            self.refuse(404, "The course has no such page.")
+            self.refuse(404, _NOT_FOUND)
         kind = _TYPES.guess_type(path.name)[0] or "application/octet-stream"
         self.set_header("Content-Type", kind)
         return path.read_bytes()
@@ -97,7 +61,7 @@ class SiteFile(LiveFile):
         if not name or name.endswith("/"):
             name += "index.html"
         if name not in own_files(builder.out):
-            self.refuse(404, "The course has no such page.")
+            self.refuse(404, _NOT_FOUND)
         content = self.read(builder.out / name)
         if name.endswith(".html"):
             content = make_live(content.decode(), builder.version).encode()

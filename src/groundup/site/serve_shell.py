@@ -41,7 +41,12 @@ def show(*_: object, **__: object) -> None:
 def main(connection_file: str) -> None:
     config = Config(
         HistoryManager={"enabled": False},
-        InteractiveShell={"xmode": "Plain", "colors": "nocolor", "cache_size": 0},
+        InteractiveShell={
+            "xmode": "Plain",
+            "colors": "nocolor",
+            "cache_size": 0,
+            "display_page": True,  # the help that `torch.ones?` asks for is output too
+        },
     )
     kernel = IPKernelApp.instance(config=config)
     kernel.initialize(["-f", connection_file, "--log-level=ERROR"])
