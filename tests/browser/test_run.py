@@ -5,10 +5,9 @@ from playwright.sync_api import expect
 
 from browsing import axe_violations, hosted
 from miniature import Miniature
-from serving import LESSON, Server, wait_until
+from serving import LESSON, PAGE, Server, wait_until
 
 pytestmark = pytest.mark.xdist_group("run")
-PAGE = "/lessons/part/one.html"
 RIGHT = "def triple(values):\n    return values * 3"
 WRONG = "def triple(values):\n    return values[:, None] * 3"
 ARE_ALIGNED = """(editors) => editors.every((editor) => {
@@ -16,6 +15,12 @@ ARE_ALIGNED = """(editors) => editors.every((editor) => {
   const [over, under] = [editor, code].map((each) => getComputedStyle(each));
   return over.font === under.font && over.padding === under.padding;
 })"""
+IS_WRAPPED = "(box) => box.scrollWidth <= box.clientWidth"
+IS_AT_ITS_END = """(box) => {
+  const before = box.scrollTop;
+  box.scrollBy(0, 100);
+  return box.scrollHeight > box.clientHeight && box.scrollTop === before;
+}"""
 OPEN_SOCKET = """(address) => new Promise((resolve) => {
   const socket = new WebSocket(address);
   socket.onopen = () => { socket.close(); resolve("open"); };
@@ -35,16 +40,13 @@ def patience():
 def course(tmp_path_factory):
     course = Miniature(tmp_path_factory.mktemp("run"))
     course.lesson("one", LESSON)
+    course.lesson("changing", LESSON)
     return course
-
-
-def start(course, port=0):
-    return Server(course.start("--port", str(port), "--no-browser", command="serve"))
 
 
 @pytest.fixture(scope="module")
 def server(course):
-    with start(course) as server:
+    with Server(course) as server:
         yield server
     assert "Traceback" not in server.log, server.log
 
@@ -62,7 +64,13 @@ def blank(browser):
 
 @pytest.fixture
 def page(blank, server):
-    blank.goto(server.address)
+    blank.goto(server.lesson_address)
+    return blank
+
+
+@pytest.fixture
+def tokenless(blank, server):
+    """A lesson that can be edited, without the cost of starting Python."""
     blank.goto(server.origin + PAGE)
     return blank
 
@@ -115,7 +123,9 @@ def test_an_edited_cell_shows_torch_output_a_figure_and_a_traceback(page):
     traceback = cell.run("print('before')\ny @ torch.ones(3)")
     assert traceback.startswith("before") and "RuntimeError" in traceback
     assert "line 2" in traceback and "\x1b" not in traceback
+    assert "\n\n" not in traceback.partition("Traceback")[2]
     expect(cell.status).to_have_text("Failed.")
+    assert "filled with the scalar value" in cell.run("torch.ones?")
 
     markup = "<img src=x onerror=alert(1)><b>bold</b>"
     html = f"from IPython.display import HTML\ndisplay(HTML({markup!r}))"
@@ -130,7 +140,12 @@ def test_earlier_cells_run_when_needed_and_only_then(page):
     )
     assert first.run() == "sum 6.0"  # without the generator that its last line returns
     assert last.run("x.shape") == "torch.Size([4])"
+    expect(last.status).to_contain_text("after earlier cells")
     assert second.output.count() == 0
+
+    last.run("x += 100")
+    expect(last.status).not_to_contain_text("after earlier cells")
+    assert second.run() == "doubled [0.0, 2.0, 4.0, 6.0]"  # as if `last` had never run
 
     first.editor.fill("x = torch.ones(2)\nruns = globals().get('runs', 0) + 1")
     for _ in range(2):
@@ -158,6 +173,8 @@ def test_an_exercise_is_failed_then_solved_and_stays_solved(page):
     expect(exercise.badge).to_be_hidden()
 
     exercise.run(RIGHT)
+    exercise.button("Reset").click()
+    exercise.button("Bring my edit back").click()
     for _ in range(2):
         expect(checker.output).to_have_text("Exercise triple is solved.")
         expect(exercise.badge).to_be_visible()
@@ -176,7 +193,7 @@ def test_stop_ends_any_loop(page):
     assert len(cell.stop("while True: print('flood' * 20)")) < 30_000
     assert cell.run("1 + 1") == "2"
 
-    cell.stop("import signal\nsignal.signal(2, signal.SIG_IGN)\nwhile True: pass")
+    cell.stop("import signal\nsignal.signal(2, signal.SIG_IGN)\nsignal.pause()")
     expect(cell.status).to_contain_text("Stopped by ending Python")
     assert cell.run("print(y.sum())") == "tensor(12.)"
 
@@ -195,11 +212,16 @@ def test_reset_restores_a_cell_or_the_lesson(page):
     second, last = Cell(page, "2 * x"), Cell(page, "largest")
     original = second.editor.input_value()
     second.run("x += 100\ny = x")
+    assert last.run() == "largest 103.0"
     second.button("Reset").click()
+    assert last.output.count() == 0  # which came from the edit
     expect(second.editor).to_have_value(original)
     expect(second.box.locator("> .printed")).to_be_visible()
     assert second.box.locator(".source pre span").count() > 3  # highlighted again
     assert last.run() == "largest 6.0"
+    second.button("Bring my edit back").click()
+    expect(second.editor).to_have_value("x += 100\ny = x")
+    expect(second.button("Bring my edit back")).to_be_hidden()
 
     last.run("leftover = 1")
     page.get_by_role("button", name="Reset lesson").click()
@@ -222,17 +244,35 @@ def test_the_keyboard_is_enough(page):
     expect(cell.button("Run")).to_be_focused()
 
 
-def test_the_copy_button_copies_the_edit(page):
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    cell = Cell(page, "largest")
+def test_the_copy_button_copies_the_edit(tokenless):
+    tokenless.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    cell = Cell(tokenless, "largest")
     cell.editor.fill("mine = 1")
     cell.box.locator(".copybtn").click()
-    assert page.evaluate("navigator.clipboard.readText()").strip() == "mine = 1"
+    assert tokenless.evaluate("navigator.clipboard.readText()").strip() == "mine = 1"
+
+
+def test_edits_are_kept_once_a_full_storage_has_room_again(tokenless):
+    second, last = Cell(tokenless, "2 * x"), Cell(tokenless, "largest")
+    tokenless.evaluate("""() => {
+      const { setItem } = Storage.prototype;
+      Storage.prototype.setItem = () => {
+        Storage.prototype.setItem = setItem;
+        throw new DOMException("Full, this once", "QuotaExceededError");
+      };
+    }""")
+    second.editor.fill("y = 3 * x")
+    second.editor.fill("y = 4 * x")
+    last.editor.fill("y")
+    tokenless.reload()
+    expect(second.editor).to_have_value("y = 4 * x")
 
 
 def test_a_used_page_is_accessible_and_fits_a_phone(page):
-    Cell(page, "largest").run("print('wide ' * 40)\nplt.plot(x)\nplt.show()\n1 / 0")
-    Cell(page, "def triple").run(RIGHT)
+    cell, exercise = Cell(page, "largest"), Cell(page, "def triple")
+    exercise.run(RIGHT)
+    expect(exercise.badge).to_be_visible()
+    cell.run("print(99 * 'wide\\n', 40 * 'wide ')\nplt.plot(x)\nplt.show()\nx @ x[1:]")
     page.evaluate("document.querySelectorAll('details').forEach((d) => d.open = true)")
     for theme, width in [("light", 1400), ("dark", 360)]:
         page.emulate_media(color_scheme=theme)
@@ -242,10 +282,16 @@ def test_a_used_page_is_accessible_and_fits_a_phone(page):
         assert axe_violations(page) == []
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
+    assert cell.output.locator(".live-text pre").evaluate(IS_AT_ITS_END)
+    assert cell.output.locator(".live-error pre").evaluate(IS_WRAPPED)
+    cell.button("Reset").click()
+    exercise.run(WRONG)
+    assert Cell(page, "def check_triple").output.locator("pre").evaluate(IS_WRAPPED)
+
 
 def test_a_kernel_starts_unasked_and_ends_when_the_reader_leaves(blank, server):
     wait_until(lambda: not server.kernels())
-    blank.goto(f"{server.origin}{PAGE}?token={server.token}")
+    blank.goto(server.lesson_address)
     assert blank.evaluate("location.href") == server.origin + PAGE
     assert blank.context.cookies() == []
     wait_until(server.kernels)
@@ -276,31 +322,37 @@ def test_another_origin_or_host_is_refused_with_the_token(blank, course, server)
     expect(blank.locator("body")).to_contain_text("another Host")
 
 
-def test_saving_reloads_and_edits_outlast_the_lesson_and_the_server(blank, tmp_path):
-    course, file = Miniature(tmp_path), "examples/part/one.py"
-    course.lesson("one", LESSON)
+def test_saving_reloads_the_page_and_keeps_the_edits(blank, course, server):
+    file, notice = "examples/part/changing.py", blank.locator(".live-notice")
+    blank.goto(server.lesson_address.replace("one.html", "changing.html"))
+    Cell(blank, "2 * x").editor.fill("y = 5 * x")
+    Cell(blank, "largest").editor.fill("print('mine', y.sum())")
+
+    course.edit(file, "y = 2 * x", "y = 2 * (x")
+    expect(notice).to_contain_text(course.place("changing", "y = 2 * (x"))
+    blank.reload()
+    expect(notice).to_contain_text("The build failed")
+    expect(blank.locator("article")).to_contain_text("doubled [0.0, 2.0")
+
+    course.edit(file, "y = 2 * (x", "print('new')\n\n# %%\ny = 10 * x")
+    expect(blank.locator("article")).to_contain_text("doubled [0.0, 10.0")
+    expect(blank.locator(".live-orphans")).to_contain_text("y = 5 * x")
+    expect(notice).to_be_empty()
+    assert Cell(blank, "mine").run() == "mine tensor(60.)"
+    blank.get_by_role("button", name="Discard them").click()
+    blank.reload()
+    assert blank.locator(".live-orphans").count() == 0
+
+
+def test_edits_outlast_the_server(blank, course):
     notice = blank.locator(".live-notice")
-    with start(course) as server:
-        blank.goto(f"{server.origin}{PAGE}?token={server.token}")
-        Cell(blank, "2 * x").editor.fill("y = 5 * x")
+    with Server(course) as first:
+        blank.goto(first.lesson_address)
         Cell(blank, "largest").editor.fill("print('mine', y.sum())")
-
-        course.edit(file, "y = 2 * x", "y = 2 * (x")
-        expect(notice).to_contain_text(course.place("one", "y = 2 * (x"))
-        blank.reload()
-        expect(notice).to_contain_text("The build failed")
-        expect(blank.locator("article")).to_contain_text("doubled [0.0, 2.0")
-
-        course.edit(file, "y = 2 * (x", "print('new')\n\n# %%\ny = 10 * x")
-        expect(blank.locator("article")).to_contain_text("doubled [0.0, 10.0")
-        expect(blank.locator(".live-orphans")).to_contain_text("y = 5 * x")
-        expect(notice).to_be_empty()
     expect(notice).to_contain_text("The server has stopped")
 
-    with start(course, server.port) as again:
+    with Server(course, first.port) as second:
         expect(notice).to_contain_text("address that the server printed")
-        blank.goto(f"{again.origin}{PAGE}?token={again.token}")
-        assert Cell(blank, "mine").run() == "mine tensor(60.)"
-        blank.get_by_role("button", name="Discard them").click()
-        blank.reload()
-        assert blank.locator(".live-orphans").count() == 0
+        blank.goto(second.address)  # the token outlasts the page that it came with
+        blank.goto(second.origin + PAGE)
+        assert Cell(blank, "mine").run() == "mine tensor(12.)"

@@ -1,15 +1,13 @@
 // One code cell: its editor, its buttons and its output.
 
 import { button, element } from "./elements.js";
-import { Output } from "./output.js";
+import { lastLine, Output } from "./output.js";
 import { saveEdit } from "./storage.js";
-
-const lastLine = (code) => code.trimEnd().split("\n").at(-1);
 
 export class Cell {
   solved = null; // for an exercise: {code, checker, verdict} of the answer that passed
-  ran = null; // the code that the kernel has run for this cell, while that still counts
   #output = null;
+  #discarded; // the edit that Reset took away
 
   /** `actions` has run(cell), stop() and reset(cell). */
   constructor(box, number, actions) {
@@ -40,9 +38,10 @@ export class Cell {
     this.stopButton = button("Stop", actions.stop);
     this.resetButton = button("Reset", () => actions.reset(this));
     this.resetButton.classList.add("live-reset");
+    this.undoButton = button("Bring my edit back", () => this.#undoReset());
     this.badge = element("span", { className: "live-solved" }, "Solved");
     this.status = element("span", { className: "live-status", role: "status" });
-    const controls = [this.runButton, this.stopButton, this.badge, this.status, this.resetButton];
+    const controls = [this.runButton, this.stopButton, this.undoButton, this.badge, this.status, this.resetButton];
     box.querySelector(".source").after(element("div", { className: "live-bar" }, ...controls));
     this.isBusy = false;
   }
@@ -108,8 +107,25 @@ export class Cell {
   }
 
   save() {
-    saveEdit(this.key, this.isEdited ? { code: this.code, solved: this.solved } : undefined);
+    saveEdit(this.key, this.#edit);
     this.#draw();
+  }
+
+  /** Go back to the lesson's own code, and offer to bring the edit back. */
+  reset() {
+    this.#discarded = this.#edit ?? this.#discarded;
+    this.restore();
+    this.save();
+  }
+
+  get #edit() {
+    return this.isEdited ? { code: this.code, solved: this.solved } : undefined;
+  }
+
+  #undoReset() {
+    this.restore(this.#discarded);
+    this.#discarded = undefined;
+    this.save();
   }
 
   #draw() {
@@ -118,6 +134,7 @@ export class Cell {
     this.editor.scrollTop = 0;
     this.box.classList.toggle("is-edited", this.isEdited);
     this.badge.hidden = !this.isSolved;
+    this.#reveal(this.undoButton, Boolean(this.#discarded) && !this.isEdited);
     this.#reveal(this.resetButton, this.isEdited || this.hasOutput);
   }
 

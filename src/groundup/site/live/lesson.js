@@ -14,9 +14,12 @@ export function makeRunnable(header) {
 
   async function reset(cell) {
     if (cell.isBusy) await runner.stop();
-    if (cell.isEdited && !cell.isExercise) runner.forget(); // it may have changed anything
-    cell.restore();
-    cell.save();
+    if (cell.isEdited && !cell.isExercise) {
+      runner.plan.forget(); // the edit may have changed any variable, and any output below it
+      const below = cells.slice(cells.indexOf(cell) + 1);
+      for (const other of below) if (!other.isEdited && !other.isBusy) other.restore();
+    }
+    cell.reset();
   }
 
   function restoreAll() {

@@ -9,6 +9,8 @@ const MAX_BLOCKS = 100;
 // eslint-disable-next-line no-control-regex
 const TERMINAL_CODES = /\x1b\[[\d;?]*[A-Za-z]/g;
 
+export const lastLine = (text) => text.trimEnd().split("\n").at(-1);
+
 export class Output {
   box = element("div", { className: "live-output" });
 
@@ -17,14 +19,18 @@ export class Output {
     this.descriptions = descriptions;
   }
 
+  get lastLine() {
+    return lastLine([...this.box.querySelectorAll("pre")].at(-1)?.textContent ?? "");
+  }
+
   add(type, content) {
     const data = content.data ?? {};
     if (type === "stream") this.print(content.text);
-    else if (type === "error") this.print(content.traceback.join("\n"), "live-error");
+    else if (type === "error") this.print(content.traceback.map((s) => s.trimEnd()).join("\n"), "live-error");
     else if (type === "clear_output") this.box.replaceChildren();
     else if (data[FIGURE]) this.#draw(data[FIGURE]);
     else if (data["image/png"]) this.#plot([{ src: `data:image/png;base64,${data["image/png"]}` }]);
-    else if (data["text/plain"]) this.print(`${data["text/plain"]}\n`);
+    else if (data["text/plain"]) this.print(`${data["text/plain"]}\n`, "live-value");
     if (this.box.children.length > MAX_BLOCKS) this.box.firstChild.remove();
   }
 

@@ -1,6 +1,7 @@
-// Which cells a press of Run needs, and running them in order.
+// Running the cells that a press of Run needs, one at a time, and saying how it went.
 
 import { Kernel } from "./kernel.js";
+import { Plan } from "./plan.js";
 
 const SOLVED = /^Exercise \w+ is solved\.$/;
 
@@ -17,18 +18,14 @@ export class Runner {
 
   constructor(cells) {
     this.cells = cells;
+    this.plan = new Plan(cells);
   }
 
   /** Start Python, unless it is running. */
   warmUp() {
     if (this.#kernel && !this.#kernel.ending) return;
     this.#kernel = new Kernel();
-    this.forget();
-  }
-
-  /** Have these cells run again when they are next needed. */
-  forget(cells = this.cells) {
-    for (const cell of cells) cell.ran = null;
+    this.plan.forget();
   }
 
   run(cell) {
@@ -61,16 +58,18 @@ export class Runner {
   async #runInOrder(pressed, isStopped) {
     if (isStopped()) return "Stopped.";
     this.warmUp();
-    const started = performance.now();
     const target = pressed.role === "checker" ? pressed.starter : pressed;
-    const steps = [...this.#needs(target), target];
+    const earlier = this.plan.cellsBefore(target);
+    const steps = [...earlier, target];
     if (target.checker) steps.push(target.checker);
 
+    let started;
     for (const [index, cell] of steps.entries()) {
-      const isEarlier = index < steps.indexOf(target);
-      const count = `${index + 1} of ${steps.indexOf(target)}`;
+      const isEarlier = index < earlier.length;
       if (!this.#kernel.isReady) pressed.say("Starting Python…");
-      else pressed.say(isEarlier ? `Running earlier cells, ${count}…` : "Running…");
+      else if (isEarlier) pressed.say(`Running earlier cells, ${index + 1} of ${earlier.length}…`);
+      else pressed.say("Running…");
+      started = performance.now();
       const outcome = await this.#runCell(cell, isEarlier);
       if (outcome === "ended") {
         const isToBlame = isEarlier && cell.isEdited && this.#kernel.isReady && !isStopped();
@@ -85,18 +84,8 @@ export class Runner {
       return "Not run, because an earlier cell failed.";
     }
     if (target.checker) return target.isSolved ? "Correct." : "Not solved yet.";
-    return `Ran in ${((performance.now() - started) / 1000).toFixed(2)} s.`;
-  }
-
-  /** The earlier cells that have not run as they now stand, and those that follow them. */
-  #needs(target) {
-    let isStale = false;
-    return this.cells.slice(0, this.cells.indexOf(target)).filter((cell) => {
-      if (cell.role === "answer") return false;
-      const needsRun = isStale || cell.ran !== cell.code;
-      isStale ||= needsRun && !cell.isExercise;
-      return needsRun;
-    });
+    const seconds = ((performance.now() - started) / 1000).toFixed(2);
+    return `Ran in ${seconds} s${earlier.length ? ", after earlier cells" : ""}.`;
   }
 
   async #runCell(cell, isEarlier) {
@@ -107,7 +96,7 @@ export class Runner {
     // changed what it prints. A prediction is never given away.
     const followsEdit = this.cells.slice(0, place + 1).some((c) => c.isEdited && !c.isExercise);
     const isShown = !isEarlier || (!cell.isExercise && (followsEdit || cell.hasOutput));
-    if (!cell.isExercise) this.forget(this.cells.slice(place));
+    this.plan.begin(cell);
     if (!cell.isBusy) cell.say("");
     if (cell.checker && !isEarlier) cell.checker.show(cell.newOutput()); // no old verdict
 
@@ -121,19 +110,18 @@ export class Runner {
       // The solution is checked too, but earns nothing and does not stand in for the reader's.
       const { checker } = cell.starter;
       if (outcome === "ok") outcome = await this.#kernel.execute(checker.original, onOutput);
-      this.forget([cell.starter, checker]);
+      this.plan.forget([cell.starter, checker]);
     }
     if (isShown || outcome === "error") cell.show(output);
-    if (outcome === "ok" || cell.isExercise) cell.ran = code;
+    if (outcome === "ok" || cell.isExercise) this.plan.finish(cell, code);
     if (cell.role === "checker" && !isEarlier) this.#noteVerdict(cell, output);
     return outcome;
   }
 
   #noteVerdict(checker, output) {
     const { starter } = checker;
-    const lines = [...output.box.querySelectorAll("pre")].at(-1)?.textContent ?? "";
-    const verdict = lines.trimEnd().split("\n").at(-1);
-    const solved = { code: starter.ran, checker: checker.ran, verdict };
+    const verdict = output.lastLine;
+    const solved = { code: this.plan.codeRunFor(starter), checker: this.plan.codeRunFor(checker), verdict };
     starter.solved = SOLVED.test(verdict) ? solved : null;
     starter.save();
   }

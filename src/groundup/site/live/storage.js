@@ -13,6 +13,7 @@ function read(key) {
 function write(key, value) {
   try {
     localStorage.setItem(key, JSON.stringify(value));
+    fallback.delete(key);
   } catch {
     fallback.set(key, value);
   }
