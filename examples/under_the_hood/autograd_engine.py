@@ -46,9 +46,9 @@ use_style()
 # .. math:: a = w x, \qquad h = \tanh a, \qquad y = h a.
 #
 # We want :math:`\partial y / \partial w` at :math:`w = 0.5` and :math:`x = 2`. Notice
-# that :math:`a` reaches :math:`y` by two routes, directly and through :math:`h`. The
-# chain rule says to *multiply* the derivatives along each route, and to *add* the
-# routes:
+# that :math:`a` reaches :math:`y` by two routes, directly and through :math:`h`, and
+# recall that the slope of the tanh is :math:`1 - h^2`. The chain rule says to *multiply*
+# the derivatives along each route, and to *add* the routes:
 #
 # .. math:: \frac{\partial y}{\partial w} = \left( h + a\,(1 - h^2) \right) x.
 
@@ -128,7 +128,7 @@ def example():
 
 
 w, x, a, h, y = example()
-print(f"y = {y.value:.3f}, made from", [f"{p.value:.3f}" for p, _ in y.parents])
+print(f"y = {y.value:.3f}, with parents", *(f"{p.value:.3f}" for p, _ in y.parents))
 
 # %%
 # No derivative has been computed yet. The rules are only stored, each holding on to the
@@ -166,7 +166,8 @@ def second_try(node, g=1.0):
 
 w, x, a, h, y = example()
 visits = second_try(y)
-print(f"second try {w.grad:.6f}, after {visits} visits to 5 nodes")
+print(f"second try {w.grad:.6f}")
+print(f"{visits} visits to 5 nodes")
 
 # %%
 # The answer is right, but some nodes were visited twice. Does that matter? Try a chain
@@ -200,6 +201,7 @@ for layers, count in zip(depths, slow_visits, strict=True):
 # wait until it has *all* its contributions, and pass on their sum. So we need an order
 # in which each node comes after everything that was made from it. There is an easy one:
 # a node can only be made from older nodes, so go from the newest to the oldest.
+# ``newest_first`` collects every node behind the output, and sorts them by number.
 
 
 def newest_first(output):
@@ -282,7 +284,7 @@ def sweep(count):
         for parent, rule in node.parents:
             parent.grad = parent.grad + rule(node.grad)
     w, _, a, _, _ = nodes
-    print(f"nodes done: {count}, a.grad = {a.grad:.2f}, w.grad = {w.grad:.2f}")
+    print(f"{count} done: a.grad {a.grad:.2f}, w.grad {w.grad:.2f}")
     draw_graph(nodes, used)
 
 
@@ -306,10 +308,13 @@ sweep(3)
 # ----------------------
 # A node for every single number would be far too slow for a network. But our values are
 # NumPy arrays already, and ``g`` can be an array too, with one derivative for each
-# element. The two rules that we skipped are all that we lack. Each of :math:`n`
-# elements has a share of :math:`1/n` in a mean. And a matrix product follows the rule
-# for any product,
-# ``g`` times the other factor, transposed and placed so that the shapes fit. If ``a`` is (160, 64) and ``b`` is (64, 1), then ``g`` is (160, 1) like their product, and ``g @ b.T`` is (160, 64) like ``a``.
+# element. Look back at the two rules that we skipped:
+#
+# - In a ``mean`` of :math:`n` elements, each has a share of :math:`1/n`.
+# - A matrix product follows the rule for any product: ``g`` times the other factor, here
+#   transposed and placed so that the shapes fit. If ``a`` is (160, 64) and ``b`` is
+#   (64, 1), then ``g`` is (160, 1) like their product, and ``g @ b.T`` is (160, 64) like
+#   ``a``.
 #
 # Let's try the network of :doc:`/lessons/pendulum/pendulum_period`, starting from the
 # same weights as a PyTorch twin. Both work in float64, so that rounding cannot hide a
@@ -437,8 +442,8 @@ plt.show()
 # everything depends on *one input*, so we would need 193 of them, just as with finite
 # differences. A backward pass tells how *one output* depends on everything. Training
 # has many parameters and one loss, so backwards wins. Look at the rules for ``@``: two
-# matrix products for the one of the forward pass. A gradient costs about twice the
-# arithmetic of the loss itself, whether there are 193 parameters or a billion.
+# matrix products for the one of the forward pass. Going back costs about twice the
+# arithmetic of going forward, whether there are 193 parameters or a billion.
 #
 # The backward pass does need memory. Each rule holds on to values from the forward pass
 # until it is used, here a whole (160, 64) array for the tanh. ``torch.no_grad()`` saves
@@ -452,7 +457,7 @@ plt.show()
 
 
 def print_graph(function, indent=0):
-    print(" " * indent + function.name())
+    print(" " * indent + function.name().removeprefix("torch::autograd::"))
     for parent, _ in function.next_functions:
         if parent is not None:  # None: an input that needs no gradient
             print_graph(parent, indent + 4)
@@ -486,7 +491,7 @@ with torch.no_grad():
 try:
     torch_square.backward()
 except RuntimeError as error:
-    print("PyTorch says:", textwrap.fill(str(error).split(":")[0], 64))
+    print("PyTorch says:", textwrap.fill(str(error).split(":")[0], 36), sep="\n")
 
 # %%
 # Our rule held on to the array, the array changed, and the gradient came out as
@@ -596,9 +601,10 @@ def pick(table, rows):
 def check_pick():
     for rows in [[2, 0], [1, 3, 1], [0, 0, 0, 2]]:
         table = torch.randn(4, 2)
+        weights = torch.randn(len(rows), 2)  # so that each pick has a g of its own
         node = Node(table.numpy().copy())
-        backward(pick(node, rows).tanh().mean())
-        table.requires_grad_()[rows].tanh().mean().backward()
+        backward((pick(node, rows) * Node(weights.numpy())).mean())
+        (table.requires_grad_()[rows] * weights).mean().backward()
         case = f"for the gradient with rows {rows}"
         expect(torch.tensor(node.grad), table.grad, case)
 
