@@ -21,6 +21,7 @@ true one.
 """
 
 import math
+import textwrap
 
 import matplotlib.pyplot as plt
 import torch
@@ -88,8 +89,8 @@ y = MyTanh.apply(x)
 (built_in,) = torch.autograd.grad(torch.tanh(x).sum(), x)
 
 print("recorded as:", y.grad_fn.name())
-print("our rule:   ", ours)
-print("built in:   ", built_in)
+print("ours:    ", *(f"{slope:.4f}" for slope in ours))
+print("built in:", *(f"{slope:.4f}" for slope in built_in))
 
 # %%
 # The two agree, and the slope of {{ ours[1]:.2f }} at 1 is the one from
@@ -99,9 +100,10 @@ print("built in:   ", built_in)
 #
 # Inside a real network
 # ^^^^^^^^^^^^^^^^^^^^^
-# Three numbers are a small test. The sine forecaster has a tanh between its LSTM and
-# its head, and every gradient that reaches the LSTM passes through it. Let's put ours
-# there. A function becomes a layer by being wrapped in a module.
+# Three numbers are a small test. The forecaster of
+# :doc:`/lessons/architectures/sine_lstm` has a tanh between its LSTM and its head, and
+# every gradient that reaches the LSTM passes through it. Let's put ours there.
+# A function becomes a layer by being wrapped in a module.
 
 
 class Layer(nn.Module):
@@ -129,10 +131,11 @@ def train_with(function, steps=50):
 
 built_in_losses, built_in_mse = train_with(torch.tanh)
 our_losses, our_mse = train_with(MyTanh.apply)
-print(f"validation MSE: built in {built_in_mse:.6f}, ours {our_mse:.6f}")
+print(f"validation MSE, built in: {built_in_mse:.6f}")
+print(f"validation MSE, ours:     {our_mse:.6f}")
 
 # %%
-# The two runs have the same loss at all 50 steps, apart from rounding.
+# The scores agree, and so do the training losses at all 50 steps, apart from rounding.
 #
 # .. check:: torch.allclose(our_losses, built_in_losses, rtol=1e-3) and our_mse < 0.004
 #
@@ -160,7 +163,8 @@ class BrokenChain(MyTanh):
 # %%
 slope_losses, slope_mse = train_with(WrongSlope.apply)
 chain_losses, chain_mse = train_with(BrokenChain.apply)
-print(f"validation MSE: wrong slope {slope_mse:.4f}, broken chain {chain_mse:.4f}")
+print(f"validation MSE, wrong slope:  {slope_mse:.4f}")
+print(f"validation MSE, broken chain: {chain_mse:.4f}")
 
 steps = torch.arange(1, 51)
 figure, axes = plt.subplots()
@@ -216,10 +220,15 @@ for rule in [MyTanh, WrongSlope, BrokenChain]:
 # Which length gives the quickest swing? A long pendulum is slow. But a short one must
 # start nearly upside down to reach that height, and that is slow too.
 #
-# The period is the one from :doc:`/lessons/pendulum/pendulum_period`, and a little
-# geometry turns the amplitude into a height:
+# The period is the one from :doc:`/lessons/pendulum/pendulum_period`, with the elliptic
+# integral :math:`K`:
 #
-# .. math:: T = 4 \sqrt{L/g} \; K(m), \qquad m = \sin^2(\theta/2) = \frac{h}{2L}.
+# .. math:: T = 4 \sqrt{L/g} \; K(m).
+#
+# A bob released at an angle :math:`\theta` is at the height
+# :math:`h = L\,(1 - \cos\theta)`, and so
+#
+# .. math:: m = \sin^2(\theta/2) = \frac{h}{2L}.
 #
 # PyTorch has no :math:`K`, so we call ``scipy.special.ellipk``, and ask for
 # :math:`dT/dL`.
@@ -235,7 +244,7 @@ try:
     period(length, special.ellipk)
 except RuntimeError as error:
     refused = True
-    print(str(error).replace(". ", ".\n"))
+    print(textwrap.fill(str(error), 36))
 
 # %%
 # SciPy works on NumPy arrays, which keep no record, and PyTorch refuses to lose the
@@ -252,8 +261,8 @@ def detached_ellipk(m):
 (detached_slope,) = torch.autograd.grad(period(length, detached_ellipk), length)
 above, below = period(0.54 + 1e-6, special.ellipk), period(0.54 - 1e-6, special.ellipk)
 true_slope = (above - below) / 2e-6
-print(f"dT/dL with detach:          {detached_slope:+.4f} s/m")
-print(f"dT/dL by finite difference: {true_slope:+.4f} s/m")
+print(f"with detach:       {detached_slope:+.4f} s/m")
+print(f"finite difference: {true_slope:+.4f} s/m")
 
 # %%
 # The error has gone, and the gradient has the wrong sign. The length enters the formula
@@ -317,8 +326,8 @@ for _ in range(100):
 best = best.item()
 
 search = optimize.minimize_scalar(period, bounds=(0.51, 2), args=(special.ellipk,))
-print(f"gradient descent: L = {best:.4f} m, T = {period(best, special.ellipk):.4f} s")
-print(f"SciPy's search:   L = {search.x:.4f} m, T = {search.fun:.4f} s")
+print(f"downhill: L = {best:.4f} m, T = {period(best, special.ellipk):.4f} s")
+print(f"SciPy:    L = {search.x:.4f} m, T = {search.fun:.4f} s")
 
 # %%
 # They agree. The quickest swing starts from
@@ -385,8 +394,8 @@ class SafeEllipK(EllipK):
 (safe,) = torch.autograd.grad(SafeEllipK.apply(small_m).sum(), small_m)
 with_zero = torch.linspace(0, 0.99, 12, dtype=torch.float64, requires_grad=True)
 safe_passes = gradcheck(SafeEllipK.apply, (with_zero,))
-print("slopes:", safe)
-print("passes gradcheck from m = 0 to 0.99:", safe_passes)
+print(*(f"{slope:.4f}" for slope in safe))
+print("passes gradcheck, m = 0 too:", safe_passes)
 
 # %%
 # Now the slopes settle on :math:`\pi/8`.
@@ -395,14 +404,15 @@ print("passes gradcheck from m = 0 to 0.99:", safe_passes)
 #
 # One limit remains. A second derivative is found by differentiating the backward rule
 # itself, and ``gradgradcheck`` tests that. It works for ``MyTanh``, whose rule is made
-# of PyTorch operations. This rule calls SciPy, and meets the same refusal as before.
+# of PyTorch operations. ``SafeEllipK``'s calls SciPy, and meets the same refusal as before.
 
 tanh_twice, ellipk_twice = gradgradcheck(MyTanh.apply, (points,)), False
 try:
     ellipk_twice = gradgradcheck(SafeEllipK.apply, (some_m,))
 except RuntimeError as error:
-    print(str(error).split(". ")[0])
-print(f"second derivatives: MyTanh {tanh_twice}, SafeEllipK {ellipk_twice}")
+    print(textwrap.fill(str(error).split(". ")[0], 36))
+print("MyTanh passes:    ", tanh_twice)
+print("SafeEllipK passes:", ellipk_twice)
 
 # %%
 # Be glad of that error, and don't silence it with ``detach``. If you need the second
@@ -416,7 +426,8 @@ print(f"second derivatives: MyTanh {tanh_twice}, SafeEllipK {ellipk_twice}")
 # A rule that is false on purpose
 # -------------------------------
 # Suppose the forecaster's head must run on a tiny device, which can receive each of the
-# 16 hidden values only as −1, 0 or 1. We replace the tanh with rounding. But rounding
+# 16 hidden values only as −1, 0 or 1. An LSTM's outputs lie between −1 and 1, so we
+# need only replace the tanh with rounding. But rounding
 # is a staircase, flat everywhere except at its jumps. Its true gradient is zero, and so
 # nothing before it can learn.
 #
@@ -441,7 +452,8 @@ class RoundStraightThrough(torch.autograd.Function):
 # %%
 honest_losses, honest_mse = train_with(torch.round, steps=150)
 straight_losses, straight_mse = train_with(RoundStraightThrough.apply, steps=150)
-print(f"validation MSE: true rule {honest_mse:.4f}, false rule {straight_mse:.4f}")
+print(f"validation MSE, true rule:  {honest_mse:.4f}")
+print(f"validation MSE, false rule: {straight_mse:.4f}")
 
 figure, axes = plt.subplots(figsize=(5.6, 3.1))
 axes.semilogy(range(1, 151), honest_losses, "--", color=ORANGE)
@@ -461,9 +473,10 @@ plt.show()
 # {{ honest_mse / straight_mse:.0f }} times, with the rounding still in place, and this
 # is a common way to train networks for low-precision hardware. Rounding still does
 # harm. Without it the network did better in a third of the steps, and even repeating
-# the last value scores {{ mean_squared_error(val_x[:, -1], val_y):.4f }}.
+# the last value beats it, with {{ mean_squared_error(val_x[:, -1], val_y):.4f }}.
 #
 # .. check:: honest_mse > 0.4 and built_in_mse < straight_mse < honest_mse / 15
+# .. check:: mean_squared_error(val_x[:, -1], val_y) < straight_mse
 #
 # ``gradcheck`` fails this rule, as it should. When you depart from calculus on purpose,
 # the only judge left is the validation error, against a run with the true rule.
