@@ -22,6 +22,7 @@ against SciPy's solver.
 """
 
 import math
+import textwrap
 
 import matplotlib.pyplot as plt
 import torch
@@ -82,7 +83,8 @@ def true_motion(t, friction=0.0):  # (rows, 1) -> angles and speeds, (rows, 1) e
 # We want the derivative at many times at once, but autograd starts from a single
 # number. Summing does the trick: each output row depends only on its own time, so the
 # derivative of the sum with respect to that time is the derivative of that row. (This
-# would fail for a layer that mixes rows, such as batch normalization.)
+# would fail for a layer that mixes rows, such as batch normalization.) Try it on
+# :math:`\sin 3t`, and print the largest differences from the derivatives that we know.
 
 
 def derivative(y, t):
@@ -94,8 +96,8 @@ first = derivative(torch.sin(3 * t), t)
 second = derivative(first, t)
 first_gap = (first - 3 * torch.cos(3 * t)).abs().max()
 second_gap = (second + 9 * torch.sin(3 * t)).abs().max()
-print(f"first derivative of sin 3t against 3 cos 3t:   {first_gap:.0e}")
-print(f"second derivative of sin 3t against -9 sin 3t: {second_gap:.0e}")
+print(f"first, against 3 cos 3t:   {first_gap:.0e}")
+print(f"second, against -9 sin 3t: {second_gap:.0e}")
 
 # %%
 # They match calculus to rounding. No small time step is involved: these are the
@@ -108,7 +110,7 @@ print(f"second derivative of sin 3t against -9 sin 3t: {second_gap:.0e}")
 try:
     derivative(bare, t)
 except RuntimeError as error:
-    print("RuntimeError:", error)
+    print(textwrap.fill(f"RuntimeError: {error}", 36))
 
 # %%
 # .. check:: not bare.requires_grad and first.requires_grad
@@ -199,7 +201,8 @@ short_t = times(2, 401)
 short_truth, _ = true_motion(short_t)
 short_miss = (predict(short, short_t) - short_truth).abs()
 short_error, short_loss = short_miss.max(), equation_loss(short, short_t).item()
-print(f"equation loss {short_loss:.0e}, largest error {short_error:.0e} rad")
+print(f"equation loss {short_loss:.0e}")
+print(f"largest error {short_error:.0e} rad")
 
 figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(5.6, 4.4))
 top.plot(short_t, predict(short, short_t), color=BLUE, linewidth=4, alpha=0.5)
@@ -229,7 +232,8 @@ plt.show()
 long_t = times(10, 1001)
 long_truth, _ = true_motion(long_t)
 attempts, long_errors, own_losses, fine_losses = [], [], [], []
-print("loss at its own points   on the finer grid   largest error")
+print("loss at its   on finer     largest")
+print(" own points       grid       error")
 for seed in [0, 1]:
     torch.manual_seed(seed)
     long = solve(Motion(span=10), points=200)
@@ -237,7 +241,7 @@ for seed in [0, 1]:
     long_errors.append((predict(long, long_t) - long_truth).abs().max().item())
     own_losses.append(equation_loss(long, times(10, 200)).item())
     fine_losses.append(equation_loss(long, long_t).item())
-    print(f"{own_losses[-1]:22.4f}{fine_losses[-1]:20.4f}{long_errors[-1]:12.1f} rad")
+    print(f"{own_losses[-1]:11.4f}{fine_losses[-1]:11.4f}{long_errors[-1]:8.1f} rad")
 
 # %%
 # These are no longer approximations of anything: the errors are as large as the swing
@@ -283,16 +287,17 @@ plt.show()
 # .. check:: (gained[200:] - 2).abs().max() < 0.05 and (predict(attempts[0], long_t)[200:].abs() - math.pi).abs().max() < 0.3
 # .. check:: drained[-100:].max() < 0.5 and abs(drained[0] - 1) < 1e-9
 #
-# The equation has endless solutions, and only the start says which is ours. That
+# The equation has infinitely many solutions, and only the start says which is ours. That
 # information has to travel forward through every moment in turn, while the optimizer
 # works on all moments at once. So it accepts a brief violation of the equation early
 # on, followed by an easy solution with the wrong start, and no small change leads from
 # there to the true motion.
 #
 # Could we have caught this without SciPy? The energy gives both away, and so does the
-# loss on the finer grid, far above the short run's. But compare the first network's two
-# losses: {{ own_losses[0]:.2g }} at its own points, and {{ fine_losses[0]:.0f }} on the
-# finer grid. It breaks the equation *between* the collocation points, where the loss is
+# loss on the finer grid, far above the short run's. The training loss alone might have
+# fooled us: the first network scores {{ own_losses[0]:.2g }} at its own points, and
+# {{ fine_losses[0]:.0f }} on the finer grid.
+# It breaks the equation *between* the collocation points, where the loss is
 # never measured. That is overfitting, even without data, and the test is the usual one:
 # score on times that it was not trained on.
 #
@@ -316,7 +321,7 @@ for _ in range(10):
 marched = torch.cat(pieces)  # (1001, 1)
 marched_error = (marched - long_truth).abs().max()
 print(f"largest error {marched_error:.0e} rad")
-print(f"energy at the end: {energy(angles, speeds)[-1, 0]:.4f} of that at release")
+print(f"energy at the end {energy(angles, speeds)[-1, 0]:.4f}")
 
 
 # %%
@@ -360,7 +365,7 @@ plt.show()
 # So let's keep the solver and drop the network. A solver is only arithmetic in a loop,
 # and if we write it in PyTorch, autograd can follow it. This is the classic
 # **Runge–Kutta method**. In each time step it samples the rates of change four times,
-# and moves along a weighted mean of them.
+# and moves along a weighted mean of them. Its ``state`` is the angle and the speed.
 
 
 def simulate(g, friction, count, dt=0.05):
@@ -383,8 +388,8 @@ def simulate(g, friction, count, dt=0.05):
 # %%
 # Test both the motion and its gradient. For the gradient there is a neat exact answer.
 # Without friction, stronger gravity plays the same motion faster, in proportion to
-# :math:`\sqrt{g}`. So the angle at time :math:`t` changes with g at the rate
-# :math:`t\,\theta'/(2g)`. We compare at 8 s.
+# :math:`\sqrt{g}`. So raising g by 1% is like looking 0.5% later, and the angle at time
+# :math:`t` changes with g at the rate :math:`t\,\theta'/(2g)`. We compare at 8 s.
 
 g = torch.tensor([GRAVITY], dtype=torch.float64, requires_grad=True)
 simulated = simulate(g, 0.0, count=161)  # 8 s
@@ -394,8 +399,9 @@ frames = times(8, 161)
 angles, speeds = true_motion(frames)
 solver_error = (simulated - angles).abs().max()
 by_hand = 8 * speeds[-1] / (2 * GRAVITY)
-print(f"largest error against SciPy: {solver_error:.0e} rad")
-print(f"dθ/dg: autograd {through_solver.item():.4f}, by hand {by_hand.item():.4f}")
+print(f"largest error {solver_error:.0e} rad")
+print(f"dθ/dg by autograd {through_solver.item():.4f}")
+print(f"dθ/dg by hand     {by_hand.item():.4f}")
 
 # %%
 # The gradient has come back through 160 time steps intact. Strictly, it is the exact
@@ -427,8 +433,8 @@ def fit_film(g, friction, count, learn_friction=False):  # on the first `count` 
 
     minimize(unknowns, film_loss, iterations=15)
     rms = film_loss().sqrt().item()
-    found = f"g {g.item():.3f} m/s², friction {friction.item():.3f}/s"
-    print(f"{count:3} frames: {found}, rms error {rms:.3f} rad")
+    print(f"{count} frames: rms error {rms:.3f} rad")
+    print(f"  g {g.item():.3f} m/s², friction {friction.item():.3f}/s")
     return g.item(), friction.item(), rms
 
 
@@ -456,8 +462,9 @@ def landscape(seconds):
     _, axes = plt.subplots()
     axes.plot(candidates, errors, color=BLUE)
     axes.plot(candidates[dips], errors[dips], "v", color=ORANGE, markersize=8)
-    axes.axvline(GRAVITY, color=GREY, linestyle="--", linewidth=1)
-    axes.text(GRAVITY + 0.3, 1.85, "true g", color=GREY)
+    for place, name in [(stuck[0], "our fit"), (GRAVITY, "true g")]:
+        axes.axvline(place, color=GREY, linestyle="--", linewidth=1)
+        axes.text(place + 0.3, 1.85, name, color=GREY)
     axes.set(xlabel="g (m/s²)", ylabel="rms error against the film (rad)")
     axes.set(ylim=(-0.1, 2))
     plt.show()
@@ -469,8 +476,8 @@ valleys = landscape(8)
 # %%
 # .. description:: The error against the film as g runs from 1 to 25 m/s², with each
 #    valley marked. For a long film there is a narrow, deep valley at the true g, and
-#    shallow false ones on either side. For a film of one second there is a single broad
-#    valley.
+#    shallow false ones on either side, with our fit in one of them. For a film of one
+#    second there is a single broad valley.
 # .. slider:: landscape
 #    :over: range(1, 9)
 #    :label: Seconds of film
@@ -572,8 +579,12 @@ def check_logistic_loss():
         by_hand = (2 * k * t - k * t**2 * (1 - k * t**2)).square().mean()
         expect(loss, by_hand, f"for y = {value} t²")
         assert getattr(loss, "grad_fn", None), "return the loss with its record intact"
-        slopes = [torch.autograd.grad(each, k)[0] for each in (loss, by_hand)]
-        expect(*slopes, f"for the loss's gradient with y = k t² at k = {value}")
+        advice = "the value is right but not its gradient: did you use create_graph?"
+        try:
+            (slope,) = torch.autograd.grad(loss, k)
+        except RuntimeError:
+            raise AssertionError(advice) from None
+        assert torch.allclose(slope, torch.autograd.grad(by_hand, k)[0]), advice
 
 
 grade(check_logistic_loss)
@@ -582,8 +593,10 @@ grade(check_logistic_loss)
 # .. solution::
 #
 # One derivative is enough this time, but it still needs ``create_graph=True``. Without
-# it the loss has the right value and no error is raised, yet the optimizer treats
-# :math:`y'` as a constant and follows the wrong gradient.
+# it, training stops with the error about going through the graph a second time. That
+# message suggests ``retain_graph=True``, which is a trap here. The error goes and the
+# loss has the right value, yet the optimizer treats :math:`y'` as a constant and
+# follows the wrong gradient.
 
 # %%
 # .. exercise:: Why tanh?
@@ -599,7 +612,7 @@ for activation in [nn.Tanh, nn.ReLU]:
     network = nn.Sequential(nn.Linear(1, 16), activation(), nn.Linear(16, 1)).double()
     t = times(2, 50).requires_grad_()
     bends[activation] = derivative(derivative(network(t), t), t).abs().max().item()
-    print(f"{activation.__name__}: largest second derivative {bends[activation]:.3f}")
+    print(f"{activation.__name__}: at most {bends[activation]:.3f}")
 
 # %%
 # .. solution::
