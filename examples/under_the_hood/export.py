@@ -24,6 +24,7 @@ import io
 import logging
 import subprocess
 import sys
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -64,7 +65,7 @@ model = ScaledModel(network, scale_x, scale_y)
 questions = torch.arange(5.0, 121.0).unsqueeze(1)  # (116, 1), in degrees
 answers = predict(model, questions)  # (116, 1), in seconds
 val_error = rms_error(predict(model, val_x), val_y)
-print(f"rms error on the validation rows: {val_error:.4f} s")
+print(f"validation rms error: {val_error:.4f} s")
 
 # %%
 # That is about the stopwatch's noise of 0.01 s, so the model is as good as its data.
@@ -110,7 +111,7 @@ for node in operations:
 
 
 def first_line(error):
-    return str(error).strip().splitlines()[0][:76]
+    return textwrap.fill(str(error).strip().splitlines()[0][:76], 36)
 
 
 try:
@@ -135,7 +136,7 @@ replay, replay_gaps = program.module(), []
 with torch.no_grad():
     for rows in [1, 2, 116]:
         replay_gaps.append((replay(questions[:rows]) - answers[:rows]).abs().max())
-        print(f"batch of {rows:3}: off by at most {replay_gaps[-1]:.6f} s")
+        print(f"{rows:3} rows: off by at most {replay_gaps[-1]:.6f} s")
 
 # %%
 # Now any number of rows will do. The first mistake at least raised an error. The second
@@ -147,11 +148,10 @@ bare_program = torch.export.export(network, (example,), dynamic_shapes=any_rows)
 with torch.no_grad():
     bare_answers = bare_program.module()(questions)
 
+print("      whole model   network alone")
 for row in [5, 55, 105]:
-    print(
-        f"{questions[row, 0]:3.0f}°: whole model {answers[row, 0]:.2f} s, "
-        f"network alone {bare_answers[row, 0]:.2f}"
-    )
+    whole, bare = answers[row, 0], bare_answers[row, 0]
+    print(f"{questions[row, 0]:3.0f}°{whole:11.2f} s{bare:16.2f}")
 
 # %%
 # The file's user sends degrees, and the network takes them for standard deviations. Its
@@ -332,7 +332,7 @@ plt.show()
 #    without its scaling is off by seconds. The model's own error is a few thousandths of a
 #    second. The ONNX copy differs from the model by zero or by a few ten-millionths.
 #
-# The dots lie in rows because ``float32`` numbers between 2 and 4 come in steps of
+# The dots line up because ``float32`` numbers between 2 and 4 come in steps of
 # :math:`2^{-22}`, about {{ 2**-22:.1e }}. The copy is either exactly right or off in the last
 # digit, thousands of times below the model's typical error. So compare an export with a
 # tolerance, and never with ``==``.
@@ -523,8 +523,13 @@ def check_export_for_use():
         )
         for rows in [1, 7]:
             x = torch.randn(rows, *shape)
+            try:
+                result = program.module()(x)
+            except (AssertionError, RuntimeError) as error:
+                advice = f"it refuses {rows} row(s); check dynamic_shapes"
+                raise AssertionError(f"{advice}\n{first_line(error)}") from None
             case = f"with {type(model[1]).__name__} (check the mode) and {rows} row(s)"
-            expect(program.module()(x), predict(model, x), case)
+            expect(result, predict(model, x), case)
 
 
 grade(check_export_for_use)
@@ -559,7 +564,7 @@ two_seconds = torch.tensor([2.0])
 stopwatch = torch.export.export(Stopwatch(), (two_seconds,)).module()
 readings = torch.stack([stopwatch(two_seconds) for _ in range(3)])  # (3, 2)
 for from_numpy, from_torch in readings:
-    print(f"NumPy's noise: {from_numpy:.4f} s   PyTorch's: {from_torch:.4f} s")
+    print(f"NumPy {from_numpy:.4f} s, PyTorch {from_torch:.4f} s")
 
 # %%
 # .. solution::
