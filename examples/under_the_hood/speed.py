@@ -23,6 +23,7 @@ counts of operations that explain them do not depend on a clock.
 import copy
 import os
 import statistics
+import sys
 import time
 from collections import Counter
 
@@ -132,9 +133,9 @@ for size in sizes:
     batch_times.append(microseconds(all_at_once, rows))
 
 # Timings differ from run to run.
-print("rows   loop (µs)   batch (µs)   speed-up")
+print("rows  loop (µs)  batch (µs)  ratio")
 for size, loop, batch in zip(sizes, loop_times, batch_times, strict=True):
-    print(f"{size:4}   {loop:9.0f}   {batch:10.0f}   {loop / batch:8.1f}")
+    print(f"{size:4}  {loop:9.0f}  {batch:10.0f}  {loop / batch:5.1f}")
 
 # %%
 # On logarithmic axes, a time that is proportional to the number of rows is a straight,
@@ -162,7 +163,7 @@ plt.show()
 # routine, the code that does the arithmetic, is called a **compute kernel**, or just
 # kernel. It is a different thing from the kernel of a convolution. Roughly,
 #
-# .. math:: \text{time} = \text{operations} \times \text{overhead} + \text{arithmetic}.
+# .. math:: \text{time} = \text{calls} \times \text{overhead} + \text{arithmetic}.
 #
 # The loop pays the overhead for every row. The batch pays it once, and its curve turns
 # upwards only when the arithmetic has grown to match. Which part of the curve you are on
@@ -193,7 +194,7 @@ looped = operations(row_by_row, questions[:100])
 batched = operations(all_at_once, questions[:100])
 for name, events in [("row by row", looped), ("all at once", batched)]:
     counts = Counter(event.name.removeprefix("aten::") for event in events)
-    print(f"{name}:", ", ".join(f"{n} {kind}" for kind, n in sorted(counts.items())))
+    print(f"{name}:", *(f"{n:5} {kind}" for kind, n in counts.most_common()), sep="\n")
 
 # %%
 # For 100 rows the loop asks for {{ len(looped) }} operations and the batch for
@@ -225,10 +226,14 @@ for part in ["forward", "backward", "update"]:
 
 # %%
 # Recording has a cost of its own, so use the profiler to see where the time goes and
-# ``microseconds`` to see how much there is. For the full list, slowest first, print
-# ``profiler.key_averages().table(sort_by="self_cpu_time_total")``.
+# ``microseconds`` to see how much there is. This prints every operation, slowest first:
 #
-# Look at the update. It changes 193 numbers, once each, whereas the forward pass works out
+# .. code-block:: python
+#
+#    totals = profiler.key_averages()
+#    print(totals.table(sort_by="self_cpu_time_total"))
+#
+# Look at the time of the update. It changes 193 numbers, once each, whereas the forward pass works out
 # {{ len(x) * 64:, }} values of tanh. If arithmetic were all that counted, the update
 # would take almost no time. What it does take is overhead.
 #
@@ -249,10 +254,10 @@ for name, fused in [("plain", False), ("fused", True)]:
     trained[name] = predict(twin, x)
     update_counts[name] = len(operations(adam.step))
     whole_step = microseconds(train_step, twin, adam, x, y, repeats=100)
-    print(f"{name}: {update_counts[name]} operations, whole step {whole_step:.0f} µs")
+    print(f"{name}: {update_counts[name]:2} operations, step {whole_step:.0f} µs")
 
 fused_gap = (trained["plain"] - trained["fused"]).abs().max()
-print(f"largest difference between their predictions: {fused_gap:.0e}")
+print(f"predictions differ by {fused_gap:.0e}")
 
 # %%
 # The update shrank from {{ update_counts["plain"] }} operations to {{ update_counts["fused"] }},
@@ -266,8 +271,8 @@ print(f"largest difference between their predictions: {fused_gap:.0e}")
 # Faster, and wrong
 # -----------------
 # A network's layers are made to treat each row separately. Your own functions may not
-# be. This one takes 50 readings of the angle during a single swing, a *trace*, and
-# rescales it so that its peak is 1. It also accepts a whole table of traces.
+# be. This one takes a *trace*, here 50 readings of one pendulum's angle over four seconds,
+# and rescales it so that its peak is 1. It also accepts a whole table of traces.
 
 
 def rescale(trace):
@@ -284,7 +289,7 @@ print(f"largest difference: {(by_table - by_loop).abs().max():.2f}")
 
 # %%
 # The shape is right and the numbers are wrong. Given the table, ``max()`` found the one
-# largest angle of all 160 swings. Every ``sum``, ``mean`` or ``max`` without a ``dim`` sets
+# largest angle in all 160 traces. Every ``sum``, ``mean`` or ``max`` without a ``dim`` sets
 # this trap, and only the comparison with the loop reveals it.
 #
 # .. check:: by_table.shape == by_loop.shape and (by_table - by_loop).abs().max() > 0.9
@@ -307,9 +312,11 @@ print(f"loop: {microseconds(rescale_by_loop, traces):.0f} µs")
 print(f"vmap: {microseconds(rescale_by_vmap, traces):.0f} µs")
 
 # %%
-# That is the loop's answer again, and ``rescale`` is as we wrote it.
+# That is the loop's answer, in {{ len(operations(rescale_by_vmap, traces)) }} operations
+# instead of {{ len(operations(rescale_by_loop, traces)) }}, and ``rescale`` is as we wrote it.
 #
 # .. check:: vmap_gap < 1e-6
+# .. check:: 20 * len(operations(rescale_by_vmap, traces)) < len(operations(rescale_by_loop, traces))
 #
 # Many networks at once
 # ^^^^^^^^^^^^^^^^^^^^^
@@ -355,7 +362,7 @@ for name, way, losses in [
 ]:
     first_three = " ".join(f"{loss:.4f}" for loss in losses[:3])
     took = microseconds(way, ten, 30, repeats=3) / 1000
-    print(f"{name} losses {first_three} ... in {took:.0f} ms")
+    print(f"{name} {took:.0f} ms\n  losses {first_three} ...")
 
 # %%
 # Each network ends with the loss that it had alone. Don't expect ten times the speed,
@@ -404,10 +411,10 @@ amplitudes, graphs_so_far = torch.linspace(5, 170, 400), []
 for size in [100, 100, 200, 300, 400]:
     periods = noted_period(amplitudes[:size])
     graphs_so_far.append(len(graphs))
-    print(f"after a call with {size} rows, graphs made: {len(graphs)}")
+    print(f"{size} rows, graphs so far: {len(graphs)}")
 
 compiled_gap = (periods - exact_period(amplitudes)).abs().max()
-print(f"largest difference from the exact period: {compiled_gap:.0e} s")
+print(f"off the exact period by {compiled_gap:.0e} s")
 
 # %%
 # The first call made a graph for exactly 100 rows, and the second reused it. A new size
@@ -472,20 +479,20 @@ if use_compiler:
 #    :header-rows: 1
 #
 #    * - Function
-#      - Wait
-#      - Each call
+#      - Wait (s)
+#      - Each call (µs)
 #      - Pays after
 #    * - period, 100 rows
-#      - 7.5 s
-#      - 43 → 20 µs
+#      - 7.5
+#      - 43 → 20
 #      - 330,000 calls
 #    * - period, a million rows
-#      - 1.2 s
-#      - 26,000 → 700 µs
+#      - 1.2
+#      - 26,000 → 700
 #      - 46 calls
 #    * - network, 160 rows
-#      - 0.9 s
-#      - 34 → 39 µs
+#      - 0.9
+#      - 34 → 39
 #      - never
 #
 # The first wait includes starting the compiler, and results are kept on disk, so a second run
@@ -508,9 +515,10 @@ if use_compiler:
 # ---------
 # .. exercise:: Remove the loop
 #
-# This function gives each reading's mean with the ``width - 1`` readings after it, for a
-# table of traces. It is right, but slow. Make it give the same result with no Python loop
-# over the rows or the readings. The checker counts operations, and allows 20.
+# This function smooths a table of traces, by taking the mean of every run of ``width``
+# readings. It is right, but slow. Make it give the same result with no Python loop over
+# the rows or the readings. The checker allows 20 operations, and a larger table must not
+# make more lines of Python run.
 #
 # .. hint:: ``traces.unfold(1, width, 1)`` is a view of every run of ``width`` readings.
 #    Print its shape.
@@ -529,6 +537,22 @@ def moving_average(traces, width):
 
 
 # %%
+def lines_run(function, *arguments):
+    """Count the lines of Python that a call runs, once for each time that they run."""
+    events, earlier = Counter(), sys.gettrace()
+
+    def note(frame, event, argument):
+        events[event] += 1
+        return note
+
+    sys.settrace(note)
+    try:
+        function(*arguments)
+    finally:
+        sys.settrace(earlier)
+    return events["line"]
+
+
 def check_moving_average():
     for rows, readings, width in [(30, 40, 5), (1, 9, 5), (4, 60, 1)]:
         table = torch.randn(rows, readings)
@@ -538,6 +562,11 @@ def check_moving_average():
         expect(moving_average(table, width), expected, case)
         count = len(operations(moving_average, table, width))
         assert count <= 20, f"it is right, but takes {count} operations"
+    small, large = (lines_run(moving_average, torch.randn(n, n), 5) for n in (10, 200))
+    assert large < small + 100, (
+        f"it is right, but still loops: {small:,} lines of Python ran for a small table "
+        f"and {large:,} for a large one"
+    )
 
 
 grade(check_moving_average)
@@ -555,37 +584,40 @@ grade(check_moving_average)
 # .. exercise:: A gradient for every row
 #
 # ``backward()`` gives the gradient of the mean loss. To see which rows pull hardest on a
-# model, you need each row's own. For the linear model ``row @ weights``, return the
-# gradient of each row's squared error with respect to ``weights``.
+# model, you need each row's own. You are given a function,
+# ``row_loss(weights, row, target)``, that returns the loss of one row. Return its gradient
+# with respect to ``weights`` for every row, with no loop over the rows.
 #
 # .. hint:: ``torch.func.grad(f)`` is a function that returns the gradient of ``f`` with respect
 #    to its first argument. In ``torch.vmap``, ``in_dims=(None, 0, 0)`` shares the first
 #    argument and maps over the rows of the other two.
 
 
-def row_gradients(weights, rows, targets):
-    """(features,), (rows, features), (rows,) -> (rows, features)"""
-
-    def squared_error(weights, row, target):
-        return (row @ weights - target).square()
-
+def row_gradients(row_loss, weights, rows, targets):
+    """function, (features,), (rows, features), (rows,) -> (rows, features)"""
     # <solution>
-    gradient = torch.func.grad(squared_error)
+    gradient = torch.func.grad(row_loss)
     return torch.vmap(gradient, in_dims=(None, 0, 0))(weights, rows, targets)
     # <wrong>
-    # gradient = torch.func.grad(squared_error, argnums=1)
+    # gradient = torch.func.grad(row_loss, argnums=1)
     # return torch.vmap(gradient, in_dims=(None, 0, 0))(weights, rows, targets)
     # </solution>
 
 
 # %%
 def check_row_gradients():
-    for count, features in [(5, 3), (4, 4), (1, 2)]:
+    for count, features, power in [(5, 3, 2), (4, 4, 4), (1, 2, 2), (200, 3, 2)]:
+
+        def row_loss(weights, row, target, power=power):
+            return (row @ weights - target) ** power
+
         weights, targets = torch.randn(features), torch.randn(count)
         rows = torch.randn(count, features)
-        by_hand = 2 * (rows @ weights - targets).unsqueeze(1) * rows
-        case = f"for {count} rows of {features} features"
-        expect(row_gradients(weights, rows, targets), by_hand, case)
+        by_hand = power * (rows @ weights - targets).unsqueeze(1) ** (power - 1) * rows
+        case = f"for {count} rows of {features} features, with loss = error ** {power}"
+        expect(row_gradients(row_loss, weights, rows, targets), by_hand, case)
+    used = len(operations(row_gradients, row_loss, weights, rows, targets))
+    assert used < count, f"it is right, but loops: {used} operations for {count} rows"
 
 
 grade(check_row_gradients)
@@ -595,7 +627,7 @@ grade(check_row_gradients)
 #
 # ``grad`` and ``vmap`` each take a function and return one, so they nest. We wrote the loss
 # of one row and got the gradients of all, without a backward pass for each. With
-# ``functional_call`` inside ``squared_error``, the same two lines serve a whole network.
+# ``functional_call`` inside ``row_loss``, the same two lines serve a whole network.
 
 # %%
 # .. exercise:: A number that keeps changing
