@@ -14,13 +14,14 @@ Apple's GPUs, so we quote no timings for them. We check each result against the 
 calculation in ``float64`` on the CPU.
 
 :You will learn to: write code that runs on any device, test it without a GPU, train in
-   mixed precision, and time a GPU honestly
+   mixed precision, and time work on a GPU
 :Read first: :doc:`/lessons/first_steps/tensors` and :doc:`/lessons/under_the_hood/speed`
 :Reading time: 35 minutes
 """
 
 import copy
 import statistics
+import textwrap
 import time
 
 import matplotlib.pyplot as plt
@@ -95,15 +96,16 @@ def learn_periods(device, dtype=torch.float32, mixed=False):
 #
 # Each run copies the same untrained model, which was made on the CPU. That matters, since a
 # GPU has its own random generator and draws other numbers from the same seed. Now compare a
-# ``float32`` run on our device with the most precise run that we can make.
+# ``float32`` run on our device with the most precise run that we can make, ``float64`` on
+# the CPU. We print rms differences.
 
 reference = learn_periods(cpu, torch.float64)
 on_device = learn_periods(device)
 
 own_error = rms_error(reference, exact_period(questions.double()))
 device_gap = rms_error(on_device, reference)
-print(f"float64 on the CPU, against the exact period: {own_error:.4f} s")
-print(f"float32 on this device, against float64:      {device_gap:.0e} s")
+print(f"float64 against exact:   {own_error:.4f} s")
+print(f"float32 against float64: {device_gap:.0e} s")
 
 # %%
 # After 400 steps the two differ by rounding, far below the model's own error. Expect no more
@@ -137,7 +139,7 @@ try:
     centred(train_x.to("meta"))
 except RuntimeError as error:
     complaint = str(error).splitlines()[0]
-print(complaint)
+print(textwrap.fill(complaint, 36))
 
 # %%
 # ``to`` moves parameters and buffers, and ``self.mean`` is neither: it is a plain attribute,
@@ -163,9 +165,12 @@ print("result on", rehearsal.device, "with shape", tuple(rehearsal.shape))
 
 # %%
 # The rehearsal has limits. With no values it cannot run ``.item()`` or an ``if`` on a tensor,
-# and not every operation checks its devices there. Three more habits cover the rest:
+# and not every operation checks its devices there. (In arithmetic, a CPU tensor with no
+# dimensions counts as a plain number, and any device accepts it.) Three more habits cover
+# the rest:
 #
 # .. check:: rehearsal.is_meta and rehearsal.shape == (160, 1)
+# .. check:: (rehearsal - torch.tensor(1.0)).is_meta
 #
 # - A tensor made inside ``forward`` is born on the CPU unless you say otherwise. Write
 #   ``torch.zeros(n, device=x.device)``.
@@ -177,14 +182,15 @@ print("result on", rehearsal.device, "with shape", tuple(rehearsal.shape))
 # Half the bits
 # -------------
 # Recent GPUs multiply matrices many times faster in 16-bit numbers, which also take half the
-# memory. There are two kinds. A floating-point number divides its bits between digits and
-# range, and they divide them differently. The table gives the step from 1 to the next
+# memory. A floating-point number divides its bits between digits and range, and the two
+# 16-bit kinds divide them differently.
+# The table gives the step from 1 to the next
 # number, the smallest number that still has all its digits (called *normal*), and the largest.
 
-print("dtype      step after 1   smallest normal   largest")
+print("dtype       step  smallest  largest")
 for dtype in [torch.float32, torch.float16, torch.bfloat16]:
     facts, name = torch.finfo(dtype), str(dtype).removeprefix("torch.")
-    print(f"{name:8}   {facts.eps:12.1e}   {facts.tiny:15.1e}   {facts.max:7.1e}")
+    print(f"{name:8} {facts.eps:7.1e}  {facts.tiny:8.1e}  {facts.max:7.1e}")
 
 # %%
 # ``float16`` holds about three digits, and nothing above {{ torch.finfo(torch.float16).max:,.0f }}.
@@ -193,8 +199,8 @@ for dtype in [torch.float32, torch.float16, torch.bfloat16]:
 
 all_half = learn_periods(device, torch.bfloat16)
 half_gap = rms_error(all_half, reference)
-print(f"all in bfloat16, against float64: {half_gap:.4f} s")
-print(f"{len(questions)} questions got {len(all_half.unique())} different answers")
+print(f"bfloat16 against float64: {half_gap:.4f} s")
+print(f"{len(questions)} questions, {len(all_half.unique())} different answers")
 
 weight = torch.tensor(1.0, dtype=torch.bfloat16)
 print("in bfloat16, 1 + 0.003 =", (weight + 0.003).item())
@@ -203,8 +209,7 @@ print("in bfloat16, 1 + 0.003 =", (weight + 0.003).item())
 # The rounding now costs more than the model's own error did, and two things are to blame.
 # Between 2 s and 4 s, ``bfloat16`` has only one number in every :math:`1/64` s, which is coarser
 # than the 0.01 s noise of the measurements. And a small update to a large weight is
-# rounded away altogether, so that
-# weight stops learning.
+# rounded away altogether, so that weight stops learning.
 #
 # .. check:: half_gap > own_error and len(all_half.unique()) < 60
 # .. check:: (all_half[all_half >= 2] * 64 % 1 == 0).all() and weight + 0.003 == 1
@@ -226,10 +231,10 @@ def note_dtypes(layer, inputs, output):
 with network[0].register_forward_hook(note_dtypes):  # a copy keeps the hook
     mixed_answers = learn_periods(device, mixed=True)
 for weight_dtype, output_dtype in dtypes_seen:
-    print(f"weights in {weight_dtype}, output in {output_dtype}")
+    print(f"weights in {weight_dtype}\noutput in  {output_dtype}")
 
 mixed_gap = rms_error(mixed_answers, reference)
-print(f"mixed precision, against float64: {mixed_gap:.4f} s")
+print(f"mixed against float64: {mixed_gap:.4f} s")
 
 # %%
 # In every pass the layer kept its weights in 32 bits and answered in 16. Here are the three
@@ -309,7 +314,7 @@ for _ in range(2):  # the first time round is the warm-up
 
 # Timings differ from run to run.
 print(f"Python carried on after {returned * 1000:.3f} ms")
-print(f"the product was ready after {finished * 1000:.3f} ms")
+print(f"product ready after     {finished * 1000:.3f} ms")
 
 # %%
 # On a CPU the two are all but the same. On a GPU the first is only the time to queue the operation, however
@@ -383,7 +388,8 @@ plt.show()
 #
 # A GPU can remove only the shaded part. The overhead is paid by Python and PyTorch, on the CPU,
 # wherever the tensors are. A GPU adds to it, because each kernel must be sent to the card and each
-# batch copied there. So on the left of the figure, where most networks of this course live, a GPU
+# batch copied there. (On an NVIDIA card Adam wins a little back, by handling all its tensors
+# in each call.) So on the left of the figure, where most networks of this course live, a GPU
 # has little to gain and can easily be slower. On the right nearly all the time is arithmetic, and
 # that is what it was built for.
 #
@@ -391,7 +397,8 @@ plt.show()
 # the rows and a tenth of the width. If the time hardly falls, look to
 # :doc:`/lessons/under_the_hood/speed` and not to new hardware. And be fair when you do race the two:
 # our CPU has been held to one thread, and ``torch.set_num_threads`` will give it more. Try
-# ``mixed=True`` as well. It adds conversions, so it too pays only where arithmetic dominates.
+# ``step_time`` with ``mixed=True`` as well.
+# It adds conversions, so it too pays only where arithmetic dominates.
 #
 # What to remember
 # ----------------
@@ -444,10 +451,13 @@ def check_fading_sum():
         for column in windows.T:
             expected = fade * expected + column
         expect(FadingSum(fade)(windows), expected, f"on the CPU, with fade {fade}")
+        layer = FadingSum(fade).to("meta")
         try:
-            result = FadingSum(fade).to("meta")(windows.to("meta"))
+            result = layer(windows.to("meta"))
         except RuntimeError:
-            raise AssertionError("on meta, a tensor is still on the CPU") from None
+            left = [name for name, v in vars(layer).items() if torch.is_tensor(v)]
+            culprit = f"self.{left[0]}" if left else "a tensor made in forward"
+            raise AssertionError(f"on meta, {culprit} is still on the CPU") from None
         assert result.is_meta and result.shape == (3,), "answer on the input's device"
 
 
