@@ -10,8 +10,8 @@ gradients and the average is a fair one.
 
 This is how a model is trained on eight GPUs, or on eight hundred. The ideas are all
 there with two processes on a laptop's CPU, so we will start two real ones. We compare
-them with an ordinary run in one process. After {{ steps }} steps, no parameter of
-theirs differs from it by more than {{ distance["together"][-1]:.0e }}.
+them with an ordinary run in one process. After {{ steps }} steps, the largest
+difference in any parameter is about {{ distance["together"][-1]:.0e }}.
 
 :You will learn to: start processes with ``torchrun``, train with
    ``DistributedDataParallel``, share out the rows, and check the result against one process
@@ -80,8 +80,10 @@ network = new_network()
 whole = gradient(network, x, y)
 small, large = gradient(network, x[:80], y[:80]), gradient(network, x[80:], y[80:])
 
-print(f"small swings {small[-1]:.4f}, large swings {large[-1]:.4f}")
-print(f"their mean {(small[-1] + large[-1]) / 2:.4f}, all rows {whole[-1]:.4f}")
+print(f"small swings {small[-1]:7.4f}")
+print(f"large swings {large[-1]:7.4f}")
+print(f"their mean   {(small[-1] + large[-1]) / 2:7.4f}")
+print(f"all rows     {whole[-1]:7.4f}")
 
 # %%
 # The two shards pull in opposite directions, and their mean is the gradient of all the rows.
@@ -142,7 +144,8 @@ dist.all_reduce(number)  # in place
 # **DDP** for short, wraps the network and does two things. When it is made, it copies rank 0's
 # parameters to everyone. And during each ``backward()`` it all-reduces the gradients and divides
 # by the world size, so the optimizer finds the average in ``.grad``. To test the first of
-# those, we give each process a different seed.
+# those, we give each process a different seed. Ignore ``together`` and ``loss_weight`` for
+# now; they are for later experiments.
 
 training = """
 x, y, steps = torch.load("rows.pt")
@@ -263,9 +266,9 @@ def report(name):
     gradient_gap[name] = (first["first gradient"] - whole).abs().max()
     copies_gap[name] = (first["path"] - second["path"])[-1].abs().max()
     distance[name] = (first["path"] - one_process).abs().amax(dim=1)  # (steps,)
-    print(f"first gradient, against one process's:   {gradient_gap[name]:.0e}")
-    print(f"final parameters, rank 0 against rank 1: {copies_gap[name]:.0e}")
-    print(f"final parameters, against one process's: {distance[name][-1]:.0e}")
+    print(f"first gradient off by   {gradient_gap[name]:.0e}")
+    print(f"the copies differ by    {copies_gap[name]:.0e}")
+    print(f"final parameters off by {distance[name][-1]:.0e}")
 
 
 report("together")
@@ -353,6 +356,9 @@ report("uneven")
 
 report("weighted")
 
+# %%
+# We are back to rounding. Here are all four experiments, at every step.
+
 step_numbers = torch.arange(1, steps + 1)
 figure, axes = plt.subplots()
 for name, words, colour, style, shift in [
@@ -397,7 +403,8 @@ for epoch in range(2):
     for sampler in samplers:
         sampler.set_epoch(epoch)  # without this, every epoch has the same order
     deals.append([list(sampler) for sampler in samplers])
-    print(f"epoch {epoch}: rank 0 gets {deals[-1][0]}, rank 1 gets {deals[-1][1]}")
+    for rank, rows in enumerate(deals[-1]):
+        print(f"epoch {epoch}, rank {rank}: {rows}")
 
 # %%
 # Nine rows were dealt as five and five, so one row is used twice. The sampler does that to give
@@ -416,8 +423,10 @@ for epoch in range(2):
 # :doc:`/lessons/under_the_hood/speed` showed, and each process pays all of that and the messages
 # too. DDP pays when one GPU is already kept busy by its share of a batch.
 #
-# The loop stays as it is. What follows is what changes around it, and none of it was run for this
-# page. Each machine, or *node*, runs the same command, which names one of them as the meeting place:
+# The loop stays as it is, except that each batch moves to the GPU, as in
+# :doc:`/lessons/under_the_hood/devices`. The rest changes around it, and none of what follows was
+# run for this page.
+# Each machine, or *node*, runs the same command, which names one of them as the meeting place:
 #
 # .. code-block:: console
 #
@@ -449,6 +458,10 @@ for epoch in range(2):
 # - Call the wrapper, and not the network inside it.
 # - The average is over processes. Give them equal shards, or weight their losses.
 # - Before a long run, compare one gradient with that of a single process.
+#
+# This is the last lesson, and it ends on the habit that the course began with: before you trust a
+# model, try it on a question whose answer you know. To go on with a problem of your own, start
+# from :doc:`/lessons/evaluation/your_own_data`.
 #
 # Exercises
 # ---------
