@@ -252,6 +252,15 @@ def test_the_copy_button_copies_the_edit(tokenless):
     assert tokenless.evaluate("navigator.clipboard.readText()").strip() == "mine = 1"
 
 
+def test_reset_scrolls_back_to_the_start_of_the_lines(tokenless):
+    tokenless.set_viewport_size({"width": 360, "height": 800})
+    cell = Cell(tokenless, "def triple")
+    cell.editor.fill("wide " * 40)
+    cell.editor.evaluate("editor => editor.scrollBy(50, 0)")
+    cell.button("Reset").click()
+    assert cell.editor.evaluate("editor => editor.scrollLeft") == 0
+
+
 def test_edits_are_kept_once_a_full_storage_has_room_again(tokenless):
     second, last = Cell(tokenless, "2 * x"), Cell(tokenless, "largest")
     tokenless.evaluate("""() => {

@@ -97,6 +97,7 @@ export class Cell {
   /** Take on a saved edit, or with none the lesson's own code. */
   restore(edit) {
     this.editor.value = edit?.code ?? this.original;
+    this.editor.scrollLeft = 0;
     this.solved = edit?.solved ?? null;
     this.say("");
     this.show(null);
