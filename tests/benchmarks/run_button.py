@@ -1,10 +1,22 @@
-"""How long the Run button takes to answer, from the click to the painted result."""
+"""How long an edited cell takes to answer: on the page, in a script, and in Jupyter.
 
+The page is timed from the click to the next frame after the result. The other two are
+spared any painting, and the script is cut off after the cell and draws no figure.
+"""
+
+import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+
+import nbformat
+from jupyter_client import KernelManager
+from jupyter_client.kernelspec import KernelSpecManager
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -13,7 +25,12 @@ from miniature import Miniature
 from serving import LESSON, Server
 
 READING_SECONDS = 15
-TIME_A_RUN = """async ([box, code]) => {
+FIRST_RUNS = 3
+RERUNS = 10
+EDITED = 'print("largest"'  # how the cell that is replaced begins
+SHORT = "print((x @ y).item())"
+FIGURE = "plt.plot(x, y)\nplt.show()"
+PRESS_RUN = """async ([box, code]) => {
   const [run, stop] = box.querySelectorAll(".live-bar button");
   box.querySelector("textarea").value = code;
   const started = performance.now();
@@ -26,38 +43,108 @@ TIME_A_RUN = """async ([box, code]) => {
   if (!status.startsWith("Ran")) throw new Error(status);
   return (performance.now() - started) / 1000;
 }"""
-SHORT = "print((x @ y).item())"
-FIGURE = "plt.plot(x, y)\nplt.show()"
 
 
-def time_runs(page, code, count=1):
-    box = page.locator(".role-code").last.element_handle()
-    return [page.evaluate(TIME_A_RUN, [box, code]) for _ in range(count)]
+# Each way opens the lesson, and yields a function from a cell's code to its seconds.
 
 
-def report(name, seconds):
-    median, worst = statistics.median(seconds), max(seconds)
-    print(f"{name:<34}{median:8.3f}{worst:8.3f}{len(seconds):6}", flush=True)
+@contextmanager
+def on_the_page(browser, server):
+    with browser.new_page() as page:
+        page.goto(server.lesson_address)
+        box = page.locator(".role-code", has_text=EDITED).element_handle()
+        yield lambda code: page.evaluate(PRESS_RUN, [box, code])
 
 
-def measure(page, address):
-    print(f"{'Seconds':<34}{'median':>8}{'worst':>8}{'runs':>6}")
-    for pause in (0, READING_SECONDS):
-        seconds = []
-        for _ in range(3):
-            page.goto(address)
+@contextmanager
+def in_the_script(course):
+    above = course.page("one", ".py").partition(EDITED)[0]
+    settings = os.environ | {"MPLBACKEND": "agg"}
+
+    def run(code):
+        course.write("edited.py", above + code)
+        command, started = [sys.executable, "edited.py"], time.perf_counter()
+        subprocess.run(
+            command, cwd=course.root, env=settings, check=True, capture_output=True
+        )
+        return time.perf_counter() - started
+
+    yield run
+
+
+@contextmanager
+def in_jupyter(course):
+    notebook = nbformat.reads(course.page("one", ".ipynb"), as_version=4)
+    cells = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    above = cells[: next(n for n, cell in enumerate(cells) if EDITED in cell)]
+    # With no folders to search, the kernel is this environment's plain ipykernel.
+    manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    manager.start_kernel(cwd=course.root, stderr=subprocess.DEVNULL)
+    client = manager.client()
+    client.start_channels()
+
+    def run(code):
+        started = time.perf_counter()
+        if above:
+            client.wait_for_ready()
+        for cell in [*above, code]:
+            reply = client.execute_interactive(cell, output_hook=lambda _: None)
+            assert reply["content"]["status"] == "ok", reply["content"]
+        above.clear()
+        return time.perf_counter() - started
+
+    try:
+        yield run
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
+def first_runs(way, pause):
+    seconds = []
+    for _ in range(FIRST_RUNS):
+        with way() as run:
             time.sleep(pause)
-            seconds += time_runs(page, SHORT)
-        report(f"first run, {pause} s after loading", seconds)
-    report("rerun of a short cell", time_runs(page, SHORT, 30))
-    report("rerun with a figure", time_runs(page, FIGURE, 10))
+            seconds.append(run(SHORT))
+    return seconds
 
 
-if __name__ == "__main__":
+def reruns(way, code):
+    with way() as run:
+        run(code)
+        return [run(code) for _ in range(RERUNS)]
+
+
+def compare(ways):
+    rows = {
+        "first, straight after opening": partial(first_runs, pause=0),
+        f"first, after {READING_SECONDS} s of reading": partial(
+            first_runs, pause=READING_SECONDS
+        ),
+        "a short cell again": partial(reruns, code=SHORT),
+        "a cell with a figure again": partial(reruns, code=FIGURE),
+    }
+    print(f"| Median seconds (worst) | {' | '.join(ways)} |")
+    print("|---" * (len(ways) + 1) + "|")
+    for name, measure in rows.items():
+        times = [measure(way) for way in ways.values()]
+        cells = [f"{statistics.median(each):.3f} ({max(each):.3f})" for each in times]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def main():
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         course = Miniature(Path(folder))
         course.lesson("one", LESSON)
-        process = course.start("--port", "0", "--no-browser", command="serve")
-        with Server(process) as server:
-            address = f"{server.origin}/lessons/part/one.html?token={server.token}"
-            measure(browser.new_page(), address)
+        with Server(course) as server:
+            compare(
+                {
+                    "Run button": partial(on_the_page, browser, server),
+                    "Downloaded script": partial(in_the_script, course),
+                    "Jupyter kernel": partial(in_jupyter, course),
+                }
+            )
+
+
+if __name__ == "__main__":
+    main()
