@@ -61,7 +61,8 @@ def measure(pours):
 
 fresh_x, fresh_y = measure(torch.randn(10_000, 7))
 noise_floor = (3**2 + 0.5**2) ** 0.5  # the hidden property and the test's error
-print(f"strengths vary by {fresh_y.std():.1f} MPa; noise floor {noise_floor:.1f} MPa")
+print(f"strengths vary by {fresh_y.std():.1f} MPa")
+print(f"the noise floor is {noise_floor:.1f} MPa")
 
 # %%
 # Keep that noise floor in mind. No model can know the hidden property of a new pour, so
@@ -111,7 +112,7 @@ def audit(name, recipe, x, y, train, val):
     model = recipe(x[train], y[train])
     estimate = rms_error(model(x[val]), y[val])
     truth = rms_error(model(fresh_x), fresh_y)
-    print(f"{name}: validation {estimate:.2f} MPa, fresh rows {truth:.2f} MPa")
+    print(f"{name:8} estimate {estimate:.2f}, truth {truth:.2f} MPa")
     return Audit(estimate, truth)
 
 
@@ -139,16 +140,16 @@ pour = torch.arange(100).repeat_interleave(10)  # 0, 0, ..., 0, 1, 1, ..., 99
 group_x, group_y = measure(torch.randn(100, 7)[pour])
 
 shuffled = audit("network", fit_network, group_x, group_y, train, val)
-shuffled_line = audit("line   ", fit_line, group_x, group_y, train, val)
+shuffled_line = audit("line", fit_line, group_x, group_y, train, val)
 also_trained_on = torch.isin(pour[val], pour[train]).float().mean()
-print(f"validation rows whose pour is in the training rows: {also_trained_on:.0%}")
+print(f"validation rows of a known pour: {also_trained_on:.0%}")
 
 # %%
 # The network's true error is {{ shuffled.truth / shuffled.estimate:.1f }} times the
-# estimate, which is far below the noise floor and so too good to be true. The last line
-# says why. Six readings are enough to recognize a pour, like a fingerprint, and the
-# network has learned the strength that goes with each fingerprint, hidden property and
-# all. The validation rows then ask about the same pours again.
+# estimate, which is far below the noise floor and so too good to be true. Every
+# validation row comes from a pour that the network was trained on. Six readings are
+# enough to recognize a pour, like a fingerprint, and the network has learned the
+# strength that goes with each fingerprint, hidden property and all.
 #
 # This is **leakage**: information about the held-back rows reaches the model by a route
 # that will not exist when the model is used. Here it does two kinds of harm. The score
@@ -160,8 +161,8 @@ print(f"validation rows whose pour is in the training rows: {also_trained_on:.0%
 # .. check:: shuffled.estimate < 0.4 * min(shuffled_line.estimate, noise_floor)
 # .. check:: shuffled_line.truth < 0.85 * shuffled.truth
 #
-# How many repeats does it take? Keep the 1,000 rows, and change the number that come
-# from each pour.
+# To see the leak, plot predicted against measured strength. This function keeps the
+# 1,000 rows, and lets us choose how many come from each pour.
 
 
 def repeat(samples):
@@ -178,7 +179,7 @@ def repeat(samples):
         axes.set(xlim=(18, 62), ylim=(18, 62), xlabel="measured (MPa)")
         axes.set_title(f"{name} rows")
     panels[0].set_ylabel("predicted (MPa)")
-    print(f"{samples} per pour: validation {errors[0]:.2f}, fresh {errors[1]:.2f} MPa")
+    print(f"estimate {errors[0]:.2f}, truth {errors[1]:.2f} MPa")
     plt.show()
     return Audit(*errors)
 
@@ -208,7 +209,7 @@ _, val_pours = split_rows(100)  # 20 of the 100 pour numbers
 held_out = torch.isin(pour, val_pours)  # (1000,), True for validation rows
 
 grouped = audit("network", fit_network, group_x, group_y, ~held_out, held_out)
-grouped_line = audit("line   ", fit_line, group_x, group_y, ~held_out, held_out)
+grouped_line = audit("line", fit_line, group_x, group_y, ~held_out, held_out)
 
 # %%
 # The network is no better than it was, but now we know how bad it is. The estimates are
@@ -288,8 +289,8 @@ figure, panels = plt.subplots(2, sharex=True, sharey=True, figsize=(5.6, 4.2))
 splits = [("Shuffled", train, val), ("In time order", earlier, later)]
 for axes, (title, first, second) in zip(panels, splits, strict=True):
     axes.plot(first, log_y[first], "o", color=BLUE, markersize=3, label="training")
-    axes.plot(second, log_y[second], "x", color=ORANGE, label="validation")
-    axes.set(xlim=(700, 900), ylabel="strength (MPa)", title=title)
+    axes.plot(second, log_y[second], "X", color=ORANGE, ms=6, label="validation")
+    axes.set(xlim=(740, 840), ylabel="strength (MPa)", title=title)
 panels[1].axvspan(776, 799, color=SHADE)
 panels[1].text(788, 40, "gap", ha="center")
 panels[1].set_xlabel("hour")
@@ -297,9 +298,9 @@ figure.legend(handles=panels[0].lines, loc="outside upper right", ncols=2)
 plt.show()
 
 # %%
-# .. description:: Two hundred hours of the slowly wandering log, drawn twice. In the
+# .. description:: A hundred hours of the slowly wandering log, drawn twice. In the
 #    shuffled split, validation crosses sit between training dots. In the time-ordered
-#    split the dots end at hour 776, and after a shaded gap only crosses follow.
+#    split the dots end at hour 775, and after a shaded gap only crosses follow.
 #
 # The estimate is now {{ ordered.estimate:.1f }} MPa against a true
 # {{ ordered.truth:.1f }} MPa. It is rough for the same reason as before: 200 hours are
@@ -331,9 +332,9 @@ def scale_on_all_rows(x, y):
 
 
 torch.manual_seed(2)
-clean_scale = audit("training rows", fit_network, plain_x, plain_y, train, val)
+clean_scale = audit("clean", fit_network, plain_x, plain_y, train, val)
 torch.manual_seed(2)  # the same starting weights
-leaky_scale = audit("all rows     ", scale_on_all_rows, plain_x, plain_y, train, val)
+leaky_scale = audit("leaky", scale_on_all_rows, plain_x, plain_y, train, val)
 
 # %%
 # The leak moved the estimate by
@@ -382,7 +383,8 @@ def choose_then_fit(x, y):
 clean_score = cross_validate(choose_then_fit, spectra, strengths, row_fold)
 final_line = choose_then_fit(spectra, strengths)
 spectra_truth = rms_error(final_line(torch.randn(1000, 5000)), fresh_y[:1000])
-print(f"cross-validated {clean_score:.2f} MPa, fresh rows {spectra_truth:.2f} MPa")
+print(f"cross-validated: {clean_score:.2f} MPa")
+print(f"fresh rows:      {spectra_truth:.2f} MPa")
 
 # %%
 # Now the score tells the truth, which is that this model is worse than guessing the
@@ -449,7 +451,8 @@ plt.show()
 # the data call for it, and score them once, when every choice has been made.
 
 test_score = rms_error(winner(wide_x[test][:, kept]), plain_y[test])
-print(f"validation {best:.2f}, test {test_score:.2f}, fresh rows {truth:.2f} MPa")
+for name, error in [("validation", best), ("test", test_score), ("fresh", truth)]:
+    print(f"{name:10} {error:.2f} MPa")
 
 # %%
 # The test rows cannot undo the damage, but they report it. If you now go back and
@@ -506,9 +509,9 @@ plt.show()
 #    {{ shares[:, 0].max():.0f }}%. With it closed, they lie between
 #    {{ shares[:, 1].min():.0f }}% and {{ shares[:, 1].max():.0f }}%.
 #
-# With the leak closed, an estimate is still too high or too low by chance, most of all
-# when there are few independent rows. With the leak open it is far too low, and nothing
-# warns you. So treat a surprisingly good score as a symptom.
+# With the leak closed, an estimate can still be too high or too low by chance, most of
+# all when there are few independent rows. With the leak open it is far too low, and
+# nothing warns you. So treat a surprisingly good score as a symptom.
 #
 # One last cause of such scores is beyond the help of any split: a column that is filled
 # in only after the answer is known, such as the price that a pour was sold for. Ask of
@@ -557,7 +560,7 @@ def check_split_groups():
     for count in [10, 25, 40]:
         labels = [7 * n + 1000 for n in range(count) for _ in range(2 + n % 4)]
         group = torch.tensor(labels)[torch.randperm(len(labels))]
-        first, second = split_groups(group)
+        first, second = map(torch.as_tensor, split_groups(group))
         assert first.ndim == second.ndim == 1, "return flat tensors, not columns"
         assert sorted(first.tolist() + second.tolist()) == list(range(len(group))), (
             "return row numbers, with every row on exactly one side"
@@ -606,7 +609,10 @@ def check_split_in_time():
     for count, cut, gap in [(60, 80, 10), (200, 300, 24)]:
         times = torch.randperm(2 * count)[:count].tolist()
         times += [cut, cut - 1, cut - gap, cut - gap - 1]  # on and beside the edges
-        first, second = split_in_time(torch.tensor(times), cut, gap)
+        result = split_in_time(torch.tensor(times), cut, gap)
+        first, second = map(torch.as_tensor, result)
+        assert first.ndim == second.ndim == 1, "return flat tensors, not columns"
+        assert first.dtype != torch.bool, "return row numbers, not masks"
         late = [row for row, time in enumerate(times) if time >= cut]
         early = [row for row, time in enumerate(times) if cut - time > gap]
         assert sorted(second.tolist()) == late, (
@@ -641,9 +647,9 @@ grade(check_split_in_time)
 twice_x, twice_y = plain_x[:200].repeat(2, 1), plain_y[:200].repeat(2, 1)
 first, second = split_rows(400)
 twins = torch.isin(second % 200, first % 200).float().mean()
-print(f"validation rows with a twin in training: {twins:.0%}")
+print(f"validation rows with a twin: {twins:.0%}")
 twice_network = audit("network", fit_network, twice_x, twice_y, first, second)
-twice_line = audit("line   ", fit_line, twice_x, twice_y, first, second)
+twice_line = audit("line", fit_line, twice_x, twice_y, first, second)
 
 # %%
 # .. solution::
