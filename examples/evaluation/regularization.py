@@ -131,24 +131,26 @@ plt.show()
 # .. check:: train_curve[-1] < 0.7 * rms_error(true_position(train_x), train_y)
 
 steps = torch.arange(1, 1001)
-figure, axes = plt.subplots()
-axes.semilogx(steps, train_curve, color=BLUE, linewidth=1.2)
-axes.semilogx(steps, val_curve, color=ORANGE, linewidth=1.2)
-axes.semilogx(steps, true_curve, "--", color=INK, linewidth=1.2)
-axes.plot(
-    steps[val_curve.argmin()], val_curve.min() + 0.15, "v", color=ORANGE, markersize=9
-)
-axes.text(1100, train_curve[-1], "training", color=BLUE, va="center")
-axes.text(1100, val_curve[-1], "validation", color=ORANGE, va="center")
-axes.text(1100, true_curve[-1], "true curve", color=INK, va="center")
-axes.set(xlim=(1, 5000), ylim=(0, 2.7), xlabel="step", ylabel="rms error (mm)")
+figure, (whole, close) = plt.subplots(2, figsize=(5.6, 5), height_ratios=[2, 3])
+for name, curve, style, colour in [
+    ("training", train_curve, "-", BLUE),
+    ("validation", val_curve, "-", ORANGE),
+    ("true curve", true_curve, "--", INK),
+]:
+    whole.semilogx(steps, curve, style, color=colour, linewidth=1.2)
+    close.plot(steps, curve, style, color=colour, linewidth=1.2)
+    close.text(1015, curve[-1], name, color=colour, va="center")
+close.plot(steps[val_curve.argmin()], val_curve.min() - 0.04, "^", color=ORANGE, ms=8)
+whole.set(ylim=(0, 2.5), ylabel="rms error (mm)", title="The whole run")
+close.set(xlim=(0, 1220), ylim=(0, 1.05), xticks=range(0, 1001, 200))
+close.set(xlabel="step", ylabel="rms error (mm)", title="Close-up")
 plt.show()
 
 # %%
-# .. description:: Three errors against the step, on a logarithmic axis. All fall
-#    together at first. Then the training error goes on down, while the errors against
-#    the validation rows and against the true curve turn up. A triangle marks the lowest
-#    validation error.
+# .. description:: Three errors against the step, for the whole run and in close-up.
+#    All fall together at first. Then the training error goes on down, while the errors
+#    against the validation rows and against the true curve turn up. A triangle marks
+#    the lowest validation error.
 #
 # The network learns the broad shape first and the wiggles later. At step
 # {{ true_curve.argmin() + 1 }} it was {{ true_curve.min():.2f }} mm from the true curve,
@@ -188,8 +190,9 @@ def stop_early(model, snapshot, patience=300, max_steps=5000):
         elif step - best_step >= patience:
             break
     model.load_state_dict(best_state)  # also when the steps ran out first
-    print(f"stopped at step {step}; best was {best_error:.3f} mm at step {best_step}")
-    print(f"after restoring: {val_error(model):.3f} mm")
+    print(f"stopped at step {step}")
+    print(f"best:     {best_error:.3f} mm, at step {best_step}")
+    print(f"restored: {val_error(model):.3f} mm")
     return best_error
 
 
@@ -255,6 +258,7 @@ matrix = 2 / 30 * bumps.T @ bumps + 0.1 * torch.eye(10)  # λ = 0.1
 ridge = torch.linalg.solve(matrix, 2 / 30 * bumps.T @ targets)  # (10, 1)
 
 gaps = {}
+print("largest difference from ridge:")
 for name, kind, rate in [
     ("SGD", torch.optim.SGD, 0.5),
     ("Adam", torch.optim.Adam, 0.02),
@@ -265,7 +269,7 @@ for name, kind, rate in [
     for _ in range(400):
         train_step(linear, optimizer, bumps, targets)
     gaps[name] = (linear.weight.detach().T - ridge).abs().max()
-    print(f"{name:5}  largest difference from ridge's weights: {gaps[name]:.4f}")
+    print(f"{name:5}  {gaps[name]:.4f}")
 
 # %%
 # ``torch.optim.SGD`` and ``torch.optim.Adam`` both find the ridge solution.
@@ -278,9 +282,9 @@ for name, kind, rate in [
 #
 # .. check:: gaps["SGD"] < 1e-4 and gaps["Adam"] < 1e-3 and gaps["AdamW"] > 0.1
 #
-# That even pull is the usual choice for networks, so ours gets AdamW. Note that
-# one argument name has two meanings: a ``weight_decay`` that suits one optimizer cannot
-# be copied to the other. AdamW's default is 0.01, and Adam's is 0.
+# Shrinking all weights alike is the usual choice for networks, so ours gets AdamW. Note
+# that one argument name has two meanings: a ``weight_decay`` that suits one optimizer
+# cannot be copied to the other. AdamW's default is 0.01, and Adam's is 0.
 #
 # .. check:: torch.optim.AdamW(linear.parameters()).defaults["weight_decay"] == 0.01
 # .. check:: torch.optim.Adam(linear.parameters()).defaults["weight_decay"] == 0
@@ -302,11 +306,11 @@ def train(model, weight_decay=0.0, x=inputs, y=targets):
 
 tried = {0: free} | {decay: train(new_model(), decay) for decay in [0.3, 1, 3, 10, 30]}
 
-print("decay   training   validation   true curve")
+print("decay  training  validation  true curve")
 for decay, model in tried.items():
     fit_error = rms_error(predict(model, train_x), train_y)
-    print(f"{decay:5}{fit_error:8.2f} mm", end="")
-    print(f"{val_error(model):10.2f} mm{true_error(model):10.2f} mm")
+    print(f"{decay:5}{fit_error:7.2f} mm", end="")
+    print(f"{val_error(model):9.2f} mm{true_error(model):9.2f} mm")
 best_decay = min(tried, key=lambda decay: val_error(tried[decay]))
 decayed = tried[best_decay]
 
@@ -326,7 +330,7 @@ decayed = tried[best_decay]
 
 def show_decay(decay):
     model = tried[decay]
-    print(f"weight decay {decay}: {true_error(model):.2f} mm from the true curve")
+    print(f"decay {decay}: {true_error(model):.2f} mm from the true curve")
     _, axes = plt.subplots()
     draw_fit(axes, model, BLUE)
     axes.legend(["training rows", "true curve", "network"], loc="upper right")
@@ -357,13 +361,13 @@ show_decay(best_decay)
 # for ``train()`` and ``eval()``.
 
 layer = nn.Dropout(0.5)
-ones = torch.ones(10)
-print("training mode:  ", layer(ones).tolist())
-print("and again:      ", layer(ones).tolist())
+ones = torch.ones(7)
+print("training mode:  ", layer(ones).numpy())
+print("and again:      ", layer(ones).numpy())
 mean_output = layer(torch.ones(100_000)).mean()
 print(f"mean of many:    {mean_output:.2f}")
 layer.eval()
-print("evaluation mode:", layer(ones).tolist())
+print("evaluation mode:", layer(ones).numpy())
 
 # %%
 # In training mode, each value is dropped with probability :math:`p`, here a half, and
@@ -389,7 +393,8 @@ axes.plot(
 axes.set(xlabel="time (s)", ylabel="predicted position (mm)")
 axes.legend()
 plt.show()
-print(f"training mode: {careless_error:.2f} mm from the true curve")
+print("distance from the true curve")
+print(f"training mode: {careless_error:.2f} mm")
 print(f"after eval():  {true_error(dropped):.2f} mm")
 
 # %%
@@ -418,12 +423,13 @@ for _ in range(1000):
 
 forgetful_fit = rms_error(predict(forgetful, train_x), train_y)
 dropped_fit = rms_error(predict(dropped, train_x), train_y)
-print(f"error on the training rows: {forgetful_fit:.2f} mm, not {dropped_fit:.2f} mm")
-print(f"from the true curve:        {true_error(forgetful):.2f} mm")
+print("           training  true curve")
+print(f"correct    {dropped_fit:5.2f} mm{true_error(dropped):9.2f} mm")
+print(f"forgetful  {forgetful_fit:5.2f} mm{true_error(forgetful):9.2f} mm")
 
 # %%
-# It has fitted the noise as if the layer were not there. To avoid both slips, set the
-# mode right where you rely on it, as ``train_step`` and ``predict`` do.
+# The forgetful loop has fitted the noise as if the layer were not there. To avoid both
+# slips, set the mode right where you rely on it, as ``train_step`` and ``predict`` do.
 #
 # .. check:: forgetful_fit < 0.75 * dropped_fit and true_error(forgetful) > 1.1 * true_error(dropped)
 #
@@ -457,8 +463,9 @@ plt.show()
 
 choice = min(models, key=lambda name: val_error(models[name]))
 test_error = rms_error(predict(models[choice], test_x), test_y)
-print(f"chosen: {choice}, with {val_error(models[choice]):.2f} mm on validation rows")
-print(f"test rows: {test_error:.2f} mm; noise floor {noise:.2f} mm")
+print("chosen:", choice)
+print(f"validation rows: {val_error(models[choice]):.2f} mm")
+print(f"test rows:       {test_error:.2f} mm")
 
 # %%
 # The choice need not be the one that is truly closest. Thirty validation rows can tell
@@ -490,8 +497,8 @@ print(f"test rows: {test_error:.2f} mm; noise floor {noise:.2f} mm")
 #
 # Move the bookkeeping of early stopping into a class that any loop can use. The loop
 # calls ``update(model, error)`` after each validation, and stops when that returns
-# ``True``: when ``patience`` calls in a row have brought no new best. ``self.state``
-# must then hold the ``state_dict`` of the best step.
+# ``True``: when ``patience`` calls in a row have brought no error lower than the best.
+# ``self.state`` must then hold the ``state_dict`` of the best step.
 #
 # .. hint:: On a new best, store the error, take a real copy and set ``self.waited``
 #    back to 0. Otherwise add one to it.
@@ -525,6 +532,8 @@ def check_keep_best():
     for errors, patience, best, last in [
         ([5, 3, 4, 4, 1], 2, 2, 4),
         ([5, 6, 7, 2, 3, 4, 5, 1], 3, 4, 7),
+        ([2, 5, 4, 3], 3, 1, 4),  # better than the step before is not yet a best
+        ([3, 2, 2, 2], 2, 2, 4),  # nor is a tie
     ]:
         keeper, model = KeepBest(patience), nn.Linear(1, 1)
         case = f"for errors {errors} and patience {patience}"
@@ -575,6 +584,7 @@ def check_thinned():
     share = (output == 0).float().mean()
     assert 0.45 < share < 0.55, f"training mode dropped {share:.0%}, expected half"
     expect(output[output != 0], 2 * x[output != 0], "for the values that survive")
+    assert not torch.equal(module(x), output), "each call should drop different inputs"
 
 
 grade(check_thinned)
