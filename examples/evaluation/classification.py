@@ -18,9 +18,12 @@ gets {{ network_error:.1% }}.
 :Reading time: 35 minutes
 """
 
+from textwrap import fill
+
 import matplotlib.pyplot as plt
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode  # for the checker of an exercise
 
 from groundup.exercises import expect, grade
 from groundup.plotting import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, use_style
@@ -57,8 +60,9 @@ def inspect(rows, shares):
 
 train_x, train_y = inspect(1500, equal)
 fresh_x, fresh_y = inspect(20_000, equal)  # for scoring only
-print("inputs:", train_x.shape, train_x.dtype)
-print("labels:", train_y.shape, train_y.dtype, train_y[:8].tolist())
+print("inputs:", tuple(train_x.shape), train_x.dtype)
+print("labels:", tuple(train_y.shape), train_y.dtype)
+print("the first labels:", *train_y[:8].tolist())
 
 # %%
 # Notice that the labels are *not* a column, and not floats. Here are the first 450
@@ -69,7 +73,7 @@ def draw_bearings(axes):
     x, y = train_x[:450], train_y[:450]
     styles = [("o", GREY, 36, 3.1), ("^", ORANGE, 69, 2), ("x", PURPLE, 37, 7.3)]
     for label, (marker, colour, left, bottom) in enumerate(styles):
-        axes.plot(*x[y == label].T, marker, color=colour, alpha=0.55)
+        axes.plot(*x[y == label].T, marker, color=colour, alpha=0.8)
         axes.text(left, bottom, names[label], color=colour, weight="bold")
     axes.set(xlim=(35, 75), ylim=(1.5, 8))
     axes.set(xlabel="temperature (°C)", ylabel="vibration (mm/s)")
@@ -89,8 +93,8 @@ plt.show()
 # The clouds overlap, so some readings could have come from any class, and the honest
 # answer there is three probabilities. Bayes' rule gives them: multiply each class's
 # share by its *density*, which says how thick its cloud is at that point, and divide by
-# the total. ``log_prob`` gives the logarithm of the density for each reading, so adding
-# the two multiplies the densities.
+# the total. A bearing's density is that of its temperature times that of its
+# vibration. ``log_prob`` gives their logarithms, so we add the two and take ``exp``.
 
 
 def true_probabilities(x, shares):
@@ -106,7 +110,7 @@ def error_rate(scores, labels):  # scores: (rows, classes); the highest is the a
 
 fresh_truth = true_probabilities(fresh_x, equal)
 bayes_error = error_rate(fresh_truth, fresh_y)
-print(f"the truly likeliest class is wrong {bayes_error:.1%} of the time")
+print(f"error rate at best: {bayes_error:.1%}")
 
 # %%
 # This is the **Bayes error**, the noise floor of classification. Only a better sensor
@@ -134,9 +138,9 @@ labels = torch.tensor([0, 1, 2])
 p = logits.exp() / logits.exp().sum(dim=1, keepdim=True)
 by_hand = -p[torch.arange(3), labels].log()  # from each row, its label's column
 built_in = nn.functional.cross_entropy(logits, labels, reduction="none")  # no mean
+print("label        p  loss by hand  PyTorch's")
 for row, name in enumerate(names):
-    losses = f"loss by hand {by_hand[row]:.3f}, by PyTorch {built_in[row]:.3f}"
-    print(f"{name:7}  p = {p[row, row]:.3f}, {losses}")
+    print(f"{name:7}{p[row, row]:7.3f}{by_hand[row]:14.3f}{built_in[row]:11.3f}")
 
 # %%
 # Being confident and right costs little. Being confident and wrong costs a lot, without
@@ -153,7 +157,7 @@ for mistake in [labels.float(), labels + 1]:
     try:
         nn.functional.cross_entropy(logits, mistake)
     except (RuntimeError, IndexError, ValueError) as error:
-        print(f"{mistake.tolist()}: {str(error)[:60]}")
+        print(fill(f"{mistake.tolist()}: {error}", 39, subsequent_indent="  "))
 
 # %%
 # Convert with ``.long()``, and count the classes from 0.
@@ -178,9 +182,9 @@ fresh_p = predict(network, fresh_x).softmax(dim=1)  # (20000, 3); each row adds 
 network_error = error_rate(fresh_p, fresh_y)
 gap = (fresh_p - fresh_truth).abs().mean()
 
-print(f"loss: {losses[0]:.2f} at the first step, {losses[-1]:.2f} at the last")
+print(f"first loss {losses[0]:.2f}, last loss {losses[-1]:.2f}")
 print(f"error rate {network_error:.1%}; Bayes error {bayes_error:.1%}")
-print(f"mean distance from the true probabilities: {gap:.3f}")
+print(f"mean error in a probability: {gap:.3f}")
 
 # %%
 # An untrained network gives each class about a third, so the first loss should be near
@@ -240,7 +244,7 @@ twice_p = predict(twice, fresh_x).softmax(dim=1)
 twice_gap = (twice_p - fresh_truth).abs().mean()
 twice_error = error_rate(twice_p, fresh_y)
 print(f"last loss {twice_losses[-1]:.2f}, error rate {twice_error:.1%}")
-print(f"mean distance from the true probabilities: {twice_gap:.3f}")
+print(f"mean error in a probability: {twice_gap:.3f}")
 
 # %%
 # The error rate looks fine, which is how this bug survives. But the loss now takes
@@ -267,9 +271,9 @@ def confusion_matrix(predicted, labels, classes):
 
 
 counts = confusion_matrix(fresh_p.argmax(dim=1), fresh_y, 3)
-print("           called:" + "".join(f"{name:>9}" for name in names))
+print("      called:" + "".join(f"{name:>8}" for name in names))
 for name, row in zip(names, counts, strict=True):
-    print(f"truly {name:12}" + "".join(f"{count:9}" for count in row))
+    print(f"truly {name:7}" + "".join(f"{count:8}" for count in row))
 
 recalls = counts.diag() / counts.sum(dim=1)
 precisions = counts.diag() / counts.sum(dim=0)
@@ -304,9 +308,10 @@ rare_y, faulty = (rare_labels > 0).float().unsqueeze(1), floor_labels > 0
 detector, _ = train_classifier(rare_x, rare_y, nn.BCEWithLogitsLoss(), outputs=1)
 risk = predict(detector, floor_x).sigmoid()[:, 0]  # (20000,)
 
+print("            accuracy  faults found")
 for name, alarm in [("never stop", torch.zeros_like(faulty)), ("network", risk > 0.5)]:
     accuracy, recall = (alarm == faulty).float().mean(), alarm[faulty].float().mean()
-    print(f"{name:10}  accuracy {accuracy:.1%}, faults found {recall:.0%}")
+    print(f"{name:10}{accuracy:10.1%}{recall:14.0%}")
 
 # %%
 # A rule that ignores the sensors is {{ 1 - faulty.float().mean():.0% }} accurate, so
@@ -345,7 +350,7 @@ found = (alarms & faulty).sum(dim=1)
 
 def decide(threshold):
     (_, needless), (missed, caught) = confusion_matrix(risk > threshold, faulty, 2)
-    print(f"above {threshold}: {caught} found, {missed} missed,", end=" ")
+    print(f"above {threshold}: {caught} found, {missed} missed")
     print(f"{needless} false alarms")
     _, (top, bottom) = plt.subplots(2, sharex=True, figsize=(5.6, 4.6))
     top.semilogx(thresholds, 100 * found / faulty.sum(), color=BLUE)
@@ -397,8 +402,9 @@ weighted_logits = predict(weighted, floor_x)[:, 0]
 weighted_risk = weighted_logits.sigmoid()
 
 print(f"hours lost at a threshold of 0.5: {hours_lost(weighted_risk > 0.5):.0f}")
-print(f"share of faults: real {faulty.float().mean():.1%}")
-print(f"mean probability: plain {risk.mean():.1%}, weighted {weighted_risk.mean():.1%}")
+print(f"real share of faults:       {faulty.float().mean():5.1%}")
+print(f"mean probability, plain:    {risk.mean():5.1%}")
+print(f"mean probability, weighted: {weighted_risk.mean():5.1%}")
 
 # %%
 # It makes about the same decisions as our threshold did, because it is the same idea
@@ -491,8 +497,8 @@ plt.show()
 # {{ 100 * misses[2]:.0f }} after scaling; our first network is off by
 # {{ 100 * misses[0]:.1f }}. The temperature changed no answer, because dividing the
 # logits keeps their order. The network is as often wrong as before, and now it says so.
-# Making it wrong less often is a job for :doc:`/lessons/evaluation/regularization`, or
-# for more rows.
+# Making it wrong less often is a job for
+# :doc:`regularization </lessons/evaluation/regularization>`, or for more rows.
 #
 # .. check:: misses[0] < 0.025 and misses[2] < 0.6 * misses[1] and temperature > 1.5
 # .. check:: error_rate(bold_logits / temperature, fresh_y) == error_rate(bold_logits, fresh_y)
@@ -535,11 +541,20 @@ def cross_entropy(logits, labels):
 
 # %%
 def check_cross_entropy():
-    for rows, classes, size in [(5, 3, 1), (8, 10, 3), (20, 4, 200)]:
+    class ByHand(TorchFunctionMode):  # sees every call to a PyTorch function
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            assert function is not nn.functional.cross_entropy, (
+                "that calls PyTorch's own cross-entropy: build yours from the hint"
+            )
+            return function(*args, **(kwargs or {}))
+
+    for rows, classes, size in [(5, 3, 1), (8, 10, 3), (20, 4, 2000)]:
         logits = size * torch.randn(rows, classes)
         labels = torch.randint(classes, (rows,))
         expected = nn.functional.cross_entropy(logits, labels)
-        expect(cross_entropy(logits, labels), expected, f"for logits of size {size}")
+        with ByHand():
+            result = cross_entropy(logits, labels)
+        expect(result, expected, f"for logits of about ±{size}")
 
 
 grade(check_cross_entropy)
@@ -558,7 +573,7 @@ grade(check_cross_entropy)
 # logits back into honest probabilities.
 #
 # .. hint:: A single logit is the logarithm of the odds, and the weight multiplied the
-#    odds.
+#    odds. ``weight`` is a plain Python number.
 
 
 def unweight(logits, weight):
@@ -606,8 +621,8 @@ print(", ".join(f"{name} {p:.1%}" for name, p in zip(names, odd_p, strict=True))
 # %%
 # .. solution::
 #
-# It is {{ odd_p.max():.1% }} sure that the bearing is {{ names[odd_p.argmax()] }}, and
-# all but rules out that it is healthy. Softmax must share out all of its probability
+# No: it is {{ odd_p.max():.1% }} sure that the bearing is {{ names[odd_p.argmax()] }}.
+# Softmax must share out all of its probability
 # among the classes that it knows, and calibration was measured only on rows like the
 # training rows. Check the range of the inputs yourself.
 #
