@@ -19,6 +19,7 @@ ranges hold {{ lone_coverage:.0% }} of the answers into one whose ranges hold
 """
 
 import math
+from unittest import mock  # for the checker of an exercise
 
 import matplotlib.pyplot as plt
 import torch
@@ -81,8 +82,9 @@ def report(name, interval):
     slow, fast = fresh_x[:, 0] < 40, fresh_x[:, 0] > 80
     parts = [coverage(interval, fresh_x[rows], fresh_y[rows]) for rows in (slow, fast)]
     width = 2 * interval(fresh_x)[1].mean().item()
-    print(f"{name}: covers {coverage(interval):.1%}", end=" ")
-    print(f"(slow {parts[0]:.0%}, fast {parts[1]:.0%}), mean width {width:.1f} m")
+    print(f"{name}: covers {coverage(interval):.1%}")
+    print(f"  slow stops {parts[0]:.0%}, fast stops {parts[1]:.0%}")
+    print(f"  mean width {width:.1f} m")
     return *parts, width
 
 
@@ -91,9 +93,10 @@ ideal = report("true law", lambda x: (true_mean(x), z * true_std(x)))
 
 # %%
 # A normal distribution has 90% of its values within {{ z:.3f }} standard deviations of
-# the mean, leaving 5% on each side. That number is ``z``. With the true mean and
-# standard deviation, it gives the coverage to match: 90% overall, below 40 km/h and
-# above 80 km/h.
+# the mean, leaving 5% on each side. That number is ``z``, which ``icdf`` found as the
+# value with 95% below it. With the true mean and standard deviation, it gives the
+# coverage to match: about 90% overall, and also for slow stops (below 40 km/h) and fast
+# ones (above 80 km/h).
 #
 # .. check:: abs(ideal[0] - 0.9) < 0.015 and abs(ideal[1] - 0.9) < 0.015
 #
@@ -252,7 +255,7 @@ lone = train_gaussian(few_x, few_y, steps=500)
 report("one network", times(z, lone))
 lone_coverage = coverage(times(z, lone))
 ratio = lone(fresh_x)[1] / true_std(fresh_x)
-print(f"standard deviation: {ratio.min():.2f} to {ratio.max():.1f} times the true one")
+print(f"its std is {ratio.min():.2f} to {ratio.max():.1f} times the truth")
 
 # %%
 # It promises 90% and delivers {{ lone_coverage:.0% }}, from a band that is *wider* on
@@ -281,7 +284,7 @@ def ensemble(members):
         means = torch.stack([mean for mean, _ in answers])  # (members, rows, 1)
         stds = torch.stack([std for _, std in answers])
         noise = stds.square().mean(dim=0)  # (rows, 1)
-        disagreement = means.var(dim=0, correction=0)
+        disagreement = means.var(dim=0, correction=0)  # divide by 5 members, not 4
         return means.mean(dim=0), (noise + disagreement).sqrt()
 
     return mean_and_std
@@ -405,11 +408,13 @@ for name, model in [("learned", gaussian), ("overfitted", lone)]:
 # %%
 # For the good network the factor is close to ``z``, so little changes. The overfitted
 # one gets a factor of {{ factors["overfitted"]:.1f }}, and now it keeps its promise
-# too. The poor model now has the right overall coverage, but a wider band:
-# {{ widths["overfitted"]:.1f }} m against {{ widths["learned"]:.1f }} m. Its band still
-# has the wrong shape, so its misses bunch up at certain speeds. (With 315 real stops
-# you would of course train on most of them, and calibrate on perhaps a quarter.)
+# too, at the price of a band {{ widths["overfitted"]:.1f }} m wide against
+# {{ widths["learned"]:.1f }} m. One factor cannot mend the band's shape, so the misses
+# bunch up where it pinches, at speeds between the slow stops and the fast. (With 315
+# real stops you would of course train on most of them, and calibrate on perhaps a
+# quarter.)
 #
+# .. check:: coverage(times(factors["overfitted"], lone), fresh_x[(fresh_x[:, 0] - 60).abs() < 20], fresh_y[(fresh_x[:, 0] - 60).abs() < 20]) < repaired["overfitted"] - 0.04
 # .. check:: abs(factors["learned"] / z - 1) < 0.15 and factors["overfitted"] > 1.3 * z
 # .. check:: abs(repaired["learned"] - 0.9) < 0.045 and abs(repaired["overfitted"] - 0.9) < 0.045
 # .. check:: widths["overfitted"] > 1.1 * widths["learned"]
@@ -446,7 +451,7 @@ def draw_many(rows):
     limits = torch.tensor([conformal_quantile(misses) for misses in sets])
     covered = 100 * torch.searchsorted(fresh_misses, limits) / len(fresh_misses)
     low, high = covered.quantile(torch.tensor([0.05, 0.95]))
-    print(f"{rows} rows: mean coverage {covered.mean():.1f}%;", end=" ")
+    print(f"{rows} rows: mean coverage {covered.mean():.1f}%")
     print(f"nine sets in ten give {low:.0f}% to {high:.0f}%")
     _, axes = plt.subplots(figsize=(5.6, 3))
     axes.hist(covered, bins=range(60, 101), color=GREEN)
@@ -553,7 +558,8 @@ far_factor = conformal_quantile(misses_of(gaussian, far_x, far_y))
 far = road_x[:, 0] > 120
 far_coverage = coverage(times(far_factor, gaussian), road_x[far], road_y[far])
 far_width = 2 * far_factor * gaussian(road_x[far])[1].mean()
-print(f"above 120 km/h: covers {far_coverage:.0%}, mean width {far_width:.0f} m")
+print(f"above 120 km/h: covers {far_coverage:.0%}")
+print(f"  mean width {far_width:.0f} m")
 
 # %%
 # An interval {{ far_width:.0f }} m wide is of little use to a driver, but it is an
@@ -651,7 +657,8 @@ grade(check_safety_margin)
 # .. exercise:: Write the loss yourself
 #
 # Many networks output :math:`s = \ln \sigma^2`, which can be any number and so needs no
-# softplus. Write the negative log-likelihood for that form, averaged over the rows.
+# softplus. Write the negative log-likelihood for that form, averaged over the rows and
+# without its constant. Don't call PyTorch's own.
 #
 # .. hint:: Put :math:`\sigma^2 = e^s` into the formula. Think what the network would do
 #    if you left out its second term.
@@ -667,11 +674,14 @@ def log_variance_loss(mean, log_variance, y):
 
 # %%
 def check_log_variance_loss():
-    for rows in [1, 6, 50]:
+    refusal = AssertionError("that calls PyTorch's own loss: write out the formula")
+    for rows in [2, 6, 50]:
         mean, log_variance, y = torch.randn(3, rows, 1)
         normal = torch.distributions.Normal(mean, (log_variance / 2).exp())
         expected = -normal.log_prob(y).mean() - 0.5 * math.log(2 * math.pi)
-        expect(log_variance_loss(mean, log_variance, y), expected, f"for {rows} rows")
+        with mock.patch.object(nn.functional, "gaussian_nll_loss", side_effect=refusal):
+            result = log_variance_loss(mean, log_variance, y)
+        expect(result, expected, f"for {rows} rows")
 
 
 grade(check_log_variance_loss)
