@@ -19,6 +19,8 @@ PyTorch's, and race them on a network.
 :Reading time: 35 minutes
 """
 
+from unittest import mock  # for the checker of an exercise
+
 import matplotlib.pyplot as plt
 import torch
 from torch import nn
@@ -60,8 +62,8 @@ def line_loss(line):
 
 start = torch.tensor([2.0, 0.0], dtype=torch.float64)
 best = torch.linalg.lstsq(columns, periods).solution
-print(f"start: a = {start[0]:.3f}, b = {start[1]:.3f}, loss {line_loss(start):.4f} s²")
-print(f"best:  a = {best[0]:.3f}, b = {best[1]:.3f}, loss {line_loss(best):.4f} s²")
+print(f"start: a {start[0]:.3f}, b {start[1]:.3f}, loss {line_loss(start):.4f} s²")
+print(f"best:  a {best[0]:.3f}, b {best[1]:.3f}, loss {line_loss(best):.4f} s²")
 
 # %%
 # Predict the limit
@@ -89,7 +91,8 @@ hessian = torch.autograd.functional.hessian(line_loss, start)  # (2, 2)
 gentle, steep = torch.linalg.eigvalsh(hessian)  # smallest first
 limit = 2 / steep
 
-print(f"curvatures {gentle:.3f} and {steep:.3f}, stability limit {limit:.3f}")
+print(f"curvatures {gentle:.3f} and {steep:.3f}")
+print(f"stability limit {limit:.3f}")
 
 # %%
 # One learning rate has to serve both directions, so the steep one sets the limit.
@@ -138,7 +141,7 @@ def draw_map(axes):
 
 def try_rate(rate):
     path = walk(torch.optim.SGD, 30, lr=rate)
-    print(f"rate {rate:.2f}: excess loss {excess(path[-1]):.1e} s² after 30 steps")
+    print(f"rate {rate:.2f}: excess loss {excess(path[-1]):.1e} s²")
     _, axes = plt.subplots()
     draw_map(axes)
     axes.plot(*path.T, "o-", color=BLUE if rate < limit else ORANGE, linewidth=1)
@@ -336,7 +339,7 @@ for name, kind, settings, _, _ in runners:
     errors = [trial(kind, lr=rate, **settings) for rate in trial_rates.tolist()]
     race[name] = torch.tensor(errors)
     best_rate = trial_rates[race[name].argmin()]
-    print(f"{name:13} best {min(errors):.4f} s, at rate {best_rate:g}")
+    print(f"{name:12} best {min(errors):.4f} s at rate {best_rate:g}")
 
 # %%
 # The best scores don't show how much the rate matters, so draw them all. A run that
@@ -352,6 +355,8 @@ axes.axhline(noise, color=INK, linestyle="--", linewidth=1)
 axes.text(0.001, 0.0107, "stopwatch noise", color=INK)
 axes.text(0.26, 0.36, "blew up", color=INK, ha="right")
 axes.set(xlabel="learning rate", ylabel="validation rms error (s)")
+axes.set_xticks(trial_rates, [f"{rate:g}" for rate in trial_rates])
+axes.set_yticks([0.01, 0.03, 0.1, 0.3], ["0.01", "0.03", "0.1", "0.3"])
 axes.legend(loc="upper left")
 plt.show()
 
@@ -366,8 +371,8 @@ plt.show()
 # cliff. Plain SGD meets the cliff before it reaches the noise. Momentum comes close to
 # the noise over a threefold range of rates, and Adam over a tenfold one. At 0.3, Adam's
 # result is a matter of luck and may be poor, but it does not blow up. That tolerance,
-# more than speed, is why this course uses it. For your own problem, run such a sweep and
-# take about a third of the highest rate that works.
+# more than speed, is why this course uses it. For your own problem, run such a *sweep*
+# of rates and take about a third of the highest rate that works.
 #
 # .. check:: race["SGD"].min() > 1.25 * noise and race["SGD"][-1] > 1 and race["momentum 0.9"][-1] > 1
 # .. check:: race["momentum 0.9"][3:5].max() < 1.25 * noise < race["momentum 0.9"][:3].min()
@@ -417,6 +422,7 @@ cosine_rate, cosine = walk_in_batches(epochs * len(loader))
 slipped_rate, slipped = walk_in_batches(epochs)
 
 figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(5.6, 4.8))
+print("excess loss in the last epoch")
 for name, used, losses, colour, style in [
     ("constant", constant_rate, constant, BLUE, "--"),
     ("T_max=epochs", slipped_rate, slipped, ORANGE, ":"),
@@ -425,7 +431,7 @@ for name, used, losses, colour, style in [
     by_epoch = losses.reshape(epochs, -1).mean(dim=1)
     top.plot(torch.arange(len(used)) / len(loader), used, style, color=colour)
     bottom.semilogy(range(1, epochs + 1), by_epoch, style, color=colour, label=name)
-    print(f"{name:13} excess loss in the last epoch {by_epoch[-1]:.1e} s²")
+    print(f"{name:13} {by_epoch[-1]:.1e} s²")
 top.set(ylabel="learning rate")
 bottom.set(xlabel="epoch", ylabel="excess loss (s²)")
 bottom.legend(loc="lower left")
@@ -449,9 +455,9 @@ plt.show()
 #
 # Large networks often begin with a **warm-up** as well, in which the rate rises from
 # near zero over the first steps; ``torch.optim.lr_scheduler.OneCycleLR`` does both the
-# rise and the fall. If you don't know how long the run will be,
-# ``torch.optim.lr_scheduler.ReduceLROnPlateau`` lowers the rate whenever the validation
-# loss that you hand it has stalled.
+# rise and the fall. If you don't know how long the run will be, its neighbour
+# ``ReduceLROnPlateau`` lowers the rate whenever the validation loss that you hand it
+# has stalled.
 #
 # Clipping: survive a steep wall
 # ------------------------------
@@ -482,11 +488,11 @@ def fit_growth(max_norm=None):
 
 
 unclipped, clipped = fit_growth(), fit_growth(max_norm=10)
-print("          no clipping             clipped to 10")
-print("step    gradient         k      gradient       k")
+print("          no clipping    clipped to 10")
+print("step  gradient      k   gradient     k")
 for step in [1, 2, 20, 60]:
     (gradient, k), (other_gradient, other_k) = unclipped[step - 1], clipped[step - 1]
-    print(f"{step:4} {gradient:11.0f} {k:9.0f}   {other_gradient:11.0f} {other_k:7.3f}")
+    print(f"{step:4}{gradient:10.0f}{k:7.0f}{other_gradient:11.0f}{other_k:6.2f}")
 
 # %%
 # Without clipping, the first step throws :math:`k` to {{ unclipped[0, 1]:,.0f }}. Out
@@ -567,7 +573,7 @@ print(f"{lbfgs_error:.4f} s after {len(evaluations)} gradients")
 # squared error. ``x`` has shape (rows, features) and already includes its column of
 # ones.
 #
-# .. hint:: Differentiating the loss twice gives the Hessian :math:`2 X^T X / n`, for
+# .. hint:: Differentiating the loss twice gives the Hessian :math:`2 X^\top X / n`, for
 #    :math:`n` rows. The targets drop out. Which eigenvalue matters?
 
 
@@ -582,7 +588,10 @@ def stability_limit(x):
 # %%
 def check_stability_limit():
     for x in [columns, 30 * columns[:9], torch.randn(50, 4, dtype=torch.float64) + 1]:
-        rate = float(stability_limit(x))
+        result = stability_limit(x)
+        assert result is not None, "your result is None: is a return missing?"
+        assert torch.as_tensor(result).numel() == 1, "return a single number"
+        rate = float(result)
         for fraction in [0.97, 1.03]:
             weights = torch.ones(x.shape[1], dtype=x.dtype)  # the targets are zero
             for _ in range(300):
@@ -611,7 +620,8 @@ grade(check_stability_limit)
 # .. exercise:: Clip by hand
 #
 # Given a list of gradient tensors, return a list of clipped ones. Their norm is that of
-# all their numbers taken together: the square root of the sum of the squares.
+# all their numbers taken together: the square root of the sum of the squares. Don't
+# call PyTorch's own clipping.
 #
 # .. hint:: Work out one factor, at most 1, and multiply every tensor by it.
 
@@ -627,13 +637,18 @@ def clip(gradients, max_norm):
 
 # %%
 def check_clip():
+    refusal = AssertionError("that calls PyTorch's own clipping: work out the factor")
     for max_norm in [1.0, 0.2, 100.0]:
         parameters = list(nn.Linear(3, 2).parameters())
         for parameter in parameters:
             parameter.grad = 3 * torch.randn_like(parameter)
-        results = clip([parameter.grad.clone() for parameter in parameters], max_norm)
+        gradients = [parameter.grad.clone() for parameter in parameters]
+        with mock.patch.object(nn.utils, "clip_grad_norm_", side_effect=refusal):
+            results = clip(gradients, max_norm)
         nn.utils.clip_grad_norm_(parameters, max_norm)
-        assert len(results) == 2, "return one tensor for each that you were given"
+        assert isinstance(results, list | tuple) and len(results) == 2, (
+            "return a list, with one tensor for each that you were given"
+        )
         for result, parameter in zip(results, parameters, strict=True):
             expect(result, parameter.grad, f"with a cap of {max_norm}")
 
@@ -664,7 +679,8 @@ print("curvatures:", round_curvatures.numpy().round(3))
 guess = start.clone().requires_grad_()
 mean_squared_error(round_columns @ guess, periods).backward()
 one_step = mean_squared_error(round_columns @ (start - 0.5 * guess.grad), periods)
-print(f"after one step at 0.5: {one_step:.6f} s², lowest {line_loss(best):.6f} s²")
+print(f"after one step at 0.5: {one_step:.6f} s²")
+print(f"lowest loss:           {line_loss(best):.6f} s²")
 
 # %%
 # .. solution::
