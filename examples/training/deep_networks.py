@@ -38,9 +38,10 @@ use_style()
 # Deeper, and worse
 # -----------------
 # The task is easy on purpose: multiply two numbers, as in
-# :doc:`/lessons/first_steps/hello_world`. We draw them with mean 0 and variance 1, so
-# the data need no standardizing. Their product has variance 1 too, and a network that
-# has learned nothing will score a loss of about 1.
+# :doc:`/lessons/first_steps/hello_world`. We draw them with mean 0 and variance 1 (the
+# variance is the square of the standard deviation), so the data need no standardizing.
+# Their product has variance 1 too, and a network that has learned nothing will score a
+# loss of about 1.
 
 x = 3**0.5 * (2 * torch.rand(640, 2) - 1)  # uniform, with variance 1
 y = x[:, :1] * x[:, 1:]
@@ -74,13 +75,14 @@ def train(name, network, learning_rate=0.0015):
     losses = [train_step(network, optimizer, train_x, train_y) for _ in range(80)]
     curves[name] = torch.tensor(losses)
     val_loss[name] = mean_squared_error(predict(network, val_x), val_y).item()
-    print(f"{name}: training loss {losses[-1]:.4f}, validation {val_loss[name]:.4f}")
+    print(f"{name}, final losses:")
+    print(f"  training {losses[-1]:.4f}, validation {val_loss[name]:.4f}")
 
 
 train("two blocks", build(plain_block, depth=2))
 deep = build(plain_block)
 train("default", deep)
-print("the deep network's answers:", predict(deep, val_x[:4])[:, 0])
+print("  answers", predict(deep, val_x[:4])[:, 0].numpy().round(4))
 
 # %%
 # Two blocks learn the product. Fifty give the same answer to every question. This is
@@ -128,21 +130,24 @@ fresh = build(plain_block)
 heard = activations(fresh)
 mean_squared_error(fresh(train_x), train_y).backward()
 
-print("block   mean square   variance between rows   largest gradient")
+print("         mean      variance   largest")
+print("block  square  between rows  gradient")
 for block in [1, 5, 10, 20, 35, 50]:
     size, between = heard[block].square().mean(), heard[block].var(dim=0).mean()
     gradient = fresh[block][1].weight.grad.abs().max()
-    print(f"{block:5}   {size:11.4f}   {between:21.0e}   {gradient:16.0e}")
+    print(f"{block:5}{size:8.4f}{between:14.0e}{gradient:10.0e}")
 
 # %%
-# The part of the signal that depends on the input fades at every block, until
-# ``float32`` rounds it away. What is left is the same for every row.
+# Read down the variance between rows. That is the part of the signal that depends on
+# the input, and it fades at every block, until ``float32`` rounds it away. What is left
+# is the same for every row.
 #
-# The gradient makes the same journey in reverse, through the same weights, and it fades
-# too. This is the **vanishing gradient**. Adam scales small gradients up, but it adds
-# :math:`10^{-8}` to the size that it divides by, and the first block's gradient is far
-# below even that. So the late blocks get a gradient but no trace of the input, and the
-# early ones get the input but no useful gradient.
+# Now read the last column upwards. The gradient makes the same journey in reverse,
+# through the same weights, and it fades too. This is the **vanishing gradient**. Adam
+# scales small gradients up, but it adds :math:`10^{-8}` to the size that it divides by,
+# and the first block's gradient is far below even that. So the late blocks get a
+# gradient but no trace of the input, and the early ones get the input but no useful
+# gradient.
 #
 # .. check:: not any(layer._forward_hooks for layer in fresh.modules())
 # .. check:: heard[10].var(dim=0).mean() < 1e-5 * heard[1].var(dim=0).mean() and heard[50].var(dim=0).mean() < 1e-14
@@ -244,7 +249,7 @@ plt.show()
 def try_strength(strength):
     torch.manual_seed(1)  # the same random draws, only scaled
     found = variance(initialize(wide, strength))
-    print(f"strength {strength}: the variance changes by {found[-1] / found[0]:.0e}")
+    print(f"strength {strength}: variance × {found[-1] / found[0]:.0e}")
     _, axes = plt.subplots()
     axes.axhline(1, color=GREY, linestyle=":", linewidth=1)
     axes.semilogy(found / found[0], "o", color=BLUE, markersize=3, label="measured")
@@ -332,10 +337,11 @@ def change_in_row_0(layer):
 layer_change, train_change = change_in_row_0(layer_norm), change_in_row_0(batch_norm)
 remembered = batch_norm.running_mean.mean()
 eval_change = change_in_row_0(batch_norm.eval())
-print(f"LayerNorm:                  row 0 changes by {layer_change:.2f}")
-print(f"BatchNorm1d, training mode: row 0 changes by {train_change:.2f}")
-print(f"BatchNorm1d, eval mode:     row 0 changes by {eval_change:.2f}")
-print(f"its running mean began at 0 and is now {remembered:.1f}")
+print("change in row 0")
+print(f"  LayerNorm                   {layer_change:.2f}")
+print(f"  BatchNorm1d, training mode  {train_change:.2f}")
+print(f"  BatchNorm1d, eval mode      {eval_change:.2f}")
+print(f"running mean: was 0, is now {remembered:.1f}")
 
 # %%
 # In training mode, batch normalization's answer for one row depends on the other rows.
@@ -416,7 +422,7 @@ residual = build_normalized(ResidualBlock)
 heard_residual = activations(residual)
 first, last = heard_residual[0].square().mean(), heard_residual[50].square().mean()
 expected_last = predicted_variance(first, 1, added=1 / 6 + 1 / (3 * 64))[-1]
-print(f"variance after 50 blocks: {last:.1f}, predicted {expected_last:.1f}")
+print(f"block 50: variance {last:.1f}, predicted {expected_last:.1f}")
 train("residual", residual)
 
 # %%
@@ -539,9 +545,9 @@ def check_dead_units():
             for layer, count in zip(linears, dead, strict=False):
                 layer.weight.zero_()
                 layer.bias.fill_(1)
-                layer.bias[:count] = -1  # these units can never fire
-            linears[0].weight[-1, 0] = 5  # this one fires for some rows only
-        result = dead_units(network, train_x)
+                layer.weight[:count] = -2  # these units never fire for positive inputs
+            linears[0].weight[-1, 0] = -0.5  # this one fires for some rows only
+        result = dead_units(nn.Sequential(network), 1 + train_x.abs())  # nested deeper
         assert result == dead, f"expected the list {dead}, but got {result}"
         assert not any(layer._forward_hooks for layer in network.modules()), (
             "the counts are right, but your hooks are still attached"
@@ -618,7 +624,7 @@ class BareResidualBlock(nn.Module):
 
 torch.manual_seed(0)
 both = variance(initialize(build(BareResidualBlock, width=256), strength=2))
-print(f"the variance changes by {both[-1] / both[0]:.0e}")
+print(f"variance × {both[-1] / both[0]:.0e}")
 
 # %%
 # .. solution::
