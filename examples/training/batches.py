@@ -23,6 +23,7 @@ one that passes, and raises no exception.
 import subprocess
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -87,7 +88,7 @@ val_values = specimens.values[val_rows]  # (200, 1)
 averages = torch.stack([readings.mean(dim=0) for readings, _ in val_set])
 baseline = rms_error(averages, val_values)
 
-print("lengths:", [len(train_set[index][0]) for index in range(8)])
+print("lengths:", *[len(train_set[index][0]) for index in range(8)], "...")
 print(f"rms error of the plain average: {baseline:.3f}")
 
 # %%
@@ -105,7 +106,7 @@ try:
     next(iter(DataLoader(train_set, batch_size=8)))
 except RuntimeError as error:
     refusal = str(error)
-    print(refusal.replace(", but", ",\nbut"))
+    print(textwrap.fill(refusal, 39))
 
 # %%
 # .. check:: len(refusal) > 0
@@ -177,10 +178,10 @@ class Pooled(nn.Module):
 
 
 # %%
-# Train it on batches of 32, with the cosine schedule of
-# :doc:`/lessons/training/optimizers`. The training loader shuffles, so each epoch has
-# different batches. The validation loader must not, or its answers would no longer line
-# up with ``val_values``.
+# Train it on batches of 32, with a
+# :doc:`cosine schedule </lessons/training/optimizers>`. The training loader shuffles,
+# so each epoch has different batches. The validation loader must not, or its answers
+# would no longer line up with ``val_values``.
 
 
 def train(network, epochs=20):
@@ -305,17 +306,18 @@ plt.show()
 # .. check:: masked_curve.std() < 1e-5 and abs(masked_curve[0] - average) < 0.1 * average
 #
 # Anything that combines positions needs the mask: a mean, a maximum, a loss with one
-# term for each position, and the attention of :doc:`/lessons/architectures/attention`.
+# term for each position, and :doc:`attention </lessons/architectures/attention>`.
 # When a PyTorch function takes a mask, read whether ``True`` means "keep" or "ignore".
 # Both conventions are in use.
 #
 # Packing, for layers that read in order
 # --------------------------------------
 # An average ignores the order of the readings. When order matters, one choice is a
-# **recurrent layer**, such as ``nn.LSTM``. :doc:`/lessons/architectures/sine_lstm`
-# trains one; for now you need only this. It reads a sequence one position at a time,
-# and keeps a short list of numbers, its *state*, which it updates with each reading.
-# The final state is its summary of the sequence.
+# **recurrent layer**, such as ``nn.LSTM``.
+# :doc:`A later lesson </lessons/architectures/sine_lstm>` trains one; for now you need
+# only this. It reads a sequence one position at a time, and keeps a short list of
+# numbers, its *state*, which it updates with each reading. The final state is its
+# summary of the sequence.
 #
 # A mask afterwards cannot repair that summary, because the layer carries on updating
 # through the padding. It has to stop at the right place. **Packing** tells it where: it
@@ -352,9 +354,10 @@ packed = pack_padded_sequence(padded, lengths, batch_first=True, enforce_sorted=
 padded_gaps = (summary(padded) - alone).abs().amax(dim=1)
 packed_gaps = (summary(packed) - alone).abs().amax(dim=1)
 
-print("length   change in the summary: padded   packed")
+print("change in the summary")
+print("length   padded   packed")
 for row in lengths.argsort(stable=True):
-    print(f"{lengths[row]:6}   {padded_gaps[row]:29.4f}   {packed_gaps[row]:.4f}")
+    print(f"{lengths[row]:6}   {padded_gaps[row]:.4f}   {packed_gaps[row]:.4f}")
 
 # %%
 # With padding, only the longest sequence gets the right summary. With packing they all
@@ -393,13 +396,14 @@ def accumulate(piece_size, weight):
 
 whole = accumulate(100, lambda rows: 1)
 misses = {}
+print("weighted            gradient is off by")
 for name, weight in [
     ("not at all", lambda rows: 1),
     ("by 1 / pieces", lambda rows: 1 / 4),
     ("by rows / all rows", lambda rows: rows / 100),
 ]:
     misses[name] = (accumulate(32, weight) - whole).norm() / whole.norm()
-    print(f"weighted {name:19} the gradient is off by {misses[name]:6.1%}")
+    print(f"{name:19} {misses[name]:18.1%}")
 
 # %%
 # Each piece's loss is already a mean, so simply adding them gives a gradient several
@@ -527,6 +531,8 @@ def check_highest():
         one_at_a_time = torch.stack([x.amax(dim=0) for x, _ in rows])
         padded, lengths, _ = collate(rows)
         expect(highest(padded, lengths), one_at_a_time, f"for readings around {shift}")
+    padded, lengths = torch.tensor([[[-1.0], [0.0], [0.0]]]), torch.tensor([2])
+    expect(highest(padded, lengths), torch.zeros(1, 1), "for the readings -1 and 0")
 
 
 grade(check_highest)
@@ -545,7 +551,7 @@ grade(check_highest)
 #
 # Some networks give an answer at every position. Return the mean squared error over the
 # real positions of a batch, with each counting equally. ``prediction`` and ``target``
-# have shape (rows, longest, 1), and may hold anything where there is padding.
+# have shape (rows, longest, 1), and may hold any numbers where there is padding.
 #
 # .. hint:: Indexing a tensor with a mask picks out the entries where the mask is
 #    ``True``.
@@ -568,7 +574,7 @@ def check_masked_loss():
         truths = [torch.randn(size, 1) for size in sizes]
         result = masked_loss(
             pad_sequence(guesses, batch_first=True, padding_value=7),
-            pad_sequence(truths, batch_first=True),
+            pad_sequence(truths, batch_first=True, padding_value=-3),
             torch.tensor(sizes),
         )
         wanted = nn.functional.mse_loss(torch.cat(guesses), torch.cat(truths))
@@ -604,7 +610,8 @@ def padding_share(rows):
 
 random_share = padding_share(train_set)  # these rows are in random order already
 sorted_share = padding_share(sorted(train_set, key=lambda row: len(row[0])))
-print(f"random batches {random_share:.0%}, sorted by length {sorted_share:.0%}")
+print(f"random batches:   {random_share:3.0%}")
+print(f"sorted by length: {sorted_share:3.0%}")
 
 # %%
 # .. solution::
