@@ -94,7 +94,7 @@ def train(model, optimizer, scheduler, first, last):
 
 true_errors, true_path = train(*new_run(seed=0), 0, epochs)
 _, repeat_path = train(*new_run(seed=0), 0, epochs)
-print(f"{len(true_errors)} steps, final validation error {true_errors[-1]:.4f} s")
+print(f"{len(true_errors)} steps, validation error {true_errors[-1]:.4f} s")
 print("a second run is identical:", torch.equal(true_path, repeat_path))
 
 # %%
@@ -120,7 +120,8 @@ jolted_errors, jolted_path = train(*morning, stop, epochs)
 cut = stop * len(loader)  # steps before the interruption
 steps = torch.arange(1, len(true_errors) + 1)
 print(f"before the stop: {true_errors[cut - 1]:.4f} s")
-print(f"one step later:  {jolted_errors[0]:.4f} s, against {true_errors[cut]:.4f} s")
+print(f"one step later:  {jolted_errors[0]:.4f} s")
+print(f"uninterrupted:   {true_errors[cut]:.4f} s")
 
 # %%
 # The learning curve shows that step and the ones after it.
@@ -192,15 +193,15 @@ train(model, optimizer, scheduler, 0, stop)
 torch.save(snapshot(model, optimizer, scheduler, stop), folder / "run.pt")
 
 saved = torch.load(folder / "run.pt")
-print("Adam keeps, for each parameter:", *sorted(saved["optimizer"]["state"][0]))
+print("Adam keeps:", *sorted(saved["optimizer"]["state"][0]))
 print(f"learning rate: {saved['optimizer']['param_groups'][0]['lr']:.4f}")
 print("steps of the schedule:", saved["scheduler"]["last_epoch"])
 
 # %%
-# ``exp_avg`` and ``exp_avg_sq`` are the two averages that we wrote by hand. Each is as
-# large as the parameters, so expect a large model's checkpoint to be three times the
-# size of its weights. (A scheduler calls its count ``last_epoch`` even when, as here,
-# it counts steps.)
+# ``exp_avg`` and ``exp_avg_sq`` are Adam's two running averages. Each is as large as
+# the parameters, so expect a large model's checkpoint to be three times the size of its
+# weights. (A scheduler calls its count ``last_epoch`` even when, as here, it counts
+# steps.)
 #
 # .. check:: saved["scheduler"]["last_epoch"] == cut and sum(state[key].numel() for state in saved["optimizer"]["state"].values() for key in ["exp_avg", "exp_avg_sq"]) == 2 * 193
 #
@@ -235,7 +236,7 @@ print("identical to the uninterrupted run:", torch.equal(resumed_path, true_path
 
 strays = {"nothing": (resumed_path - true_path[cut:]).abs().amax(dim=1)}
 worst, last_rate = {}, {}
-print("forgotten   worst error   last learning rate")
+print("forgotten   worst error   last rate")
 for piece in ["random", "scheduler", "optimizer"]:
     morning = new_run(seed=1)
     checkpoint = torch.load(folder / "run.pt")
@@ -244,7 +245,7 @@ for piece in ["random", "scheduler", "optimizer"]:
     errors, path = train(*morning, done, epochs)
     strays[piece] = (path - true_path[cut:]).abs().amax(dim=1)  # (150,)
     worst[piece], last_rate[piece] = errors.max(), morning[1].param_groups[0]["lr"]
-    print(f"{piece:9}   {worst[piece]:9.4f} s   {last_rate[piece]:18.4f}")
+    print(f"{piece:9}   {worst[piece]:9.4f} s   {last_rate[piece]:9.4f}")
 
 # %%
 # The vertical axis below is logarithmic, apart from a short stretch at the bottom that
@@ -316,7 +317,7 @@ survived_plain = survives_failed_save(torch.save)
 print("the first checkpoint survived:", survived_plain)
 
 # %%
-# So write under another name, and to rename the file only when it is complete. Within
+# So write under another name, and rename the file only when it is complete. Within
 # one folder, renaming is a single act, so the checkpoint is always either the old one
 # or the new one.
 #
@@ -336,6 +337,8 @@ survived_safe = survives_failed_save(save_safely)
 print("the first checkpoint survived:", survived_safe)
 
 # %%
+# The same accident now spoils only the unfinished file.
+#
 # .. check:: survived_safe
 #
 # Opening a file can run code
@@ -401,8 +404,8 @@ bare = new_run(seed=1)[0].network
 report = bare.load_state_dict(saved["model"], strict=False)
 lenient_error = rms_error(predict(ScaledModel(bare, scale_x, scale_y), val_x), val_y)
 
-print("wanted:     ", report.missing_keys[:2], "...")
-print("in the file:", report.unexpected_keys[:2], "...")
+print("wanted:     ", report.missing_keys[0], "...")
+print("in the file:", report.unexpected_keys[0], "...")
 print(f"validation error {lenient_error:.4f} s, was {true_errors[cut - 1]:.4f} s")
 
 # %%
@@ -422,6 +425,8 @@ strict_error = rms_error(predict(ScaledModel(bare, scale_x, scale_y), val_x), va
 print(f"validation error {strict_error:.4f} s")
 
 # %%
+# That is the error that we had when we saved.
+#
 # .. check:: abs(strict_error - true_errors[cut - 1]) < 1e-7
 #
 # A loop that you can always restart
@@ -458,7 +463,7 @@ with tempfile.TemporaryDirectory() as scratch:
         survivor = run(Path(scratch) / "run.pt", crash_at)
 
 final = nn.utils.parameters_to_vector(survivor.parameters())
-print("epochs done at each start:", starts)
+print("epochs done at each start:", *starts)
 print("identical to the uninterrupted run:", torch.equal(final, true_path[-1]))
 
 # %%
@@ -564,10 +569,13 @@ def newest(folder):
 def check_newest():
     for numbers in [[1, 2, 3], [10, 9], [20, 100, 95], []]:
         with tempfile.TemporaryDirectory() as scratch:
-            for number in numbers:
-                (Path(scratch) / f"epoch_{number}.pt").touch()
+            for second, number in enumerate(numbers):
+                path = Path(scratch) / f"epoch_{number}.pt"
+                path.touch()
+                os.utime(path, (second, second))  # as if copied in this order
             (Path(scratch) / "epoch_500.unfinished").touch()
             result = newest(Path(scratch))
+        assert isinstance(result, Path | str | None), f"return a path, not {result!r}"
         found = Path(result).name if result else None
         wanted = f"epoch_{max(numbers)}.pt" if numbers else None
         assert found == wanted, f"for epochs {numbers}, got {found}, expected {wanted}"
@@ -600,7 +608,7 @@ longer_rate = longer[1].param_groups[0]["lr"]
 
 print(f"learning rate at the end: {longer_rate:.4f}")
 for epoch, last in [(90, true_errors[-50:]), (180, longer_errors[-50:])]:
-    print(f"ten epochs up to {epoch:3}: from {last.min():.4f} to {last.max():.4f} s")
+    print(f"epochs {epoch - 9}-{epoch}: {last.min():.4f} to {last.max():.4f} s")
 
 # %%
 # .. solution::
