@@ -3,13 +3,13 @@
 import re
 import subprocess
 import sys
-import tomllib
-from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
 
-ROOT = Path(__file__).parents[1]
+from groundup.site.course import read_course
+from miniature import ROOT
+
 FOLDER = ROOT / "docs/troubleshooting"
 INDEXES = ["messages", "symptoms"]
 PAGES = sorted({path.stem for path in FOLDER.glob("*.md")} - {"index", *INDEXES})
@@ -21,11 +21,11 @@ def cells(text):
 
 
 def source(page):
-    """Return a page's opening, and its entries."""
+    """Return a page's set-up, and its entries."""
     text = (FOLDER / f"{page}.md").read_text(encoding="utf-8")
-    opening, *entries = text.split("\n## ")
-    assert entries
-    return opening, entries
+    _, set_up, *entries = text.split("\n## ")
+    assert set_up.startswith("Set-up") and entries
+    return set_up, entries
 
 
 def article(site, page):
@@ -34,7 +34,7 @@ def article(site, page):
 
 
 def built_entries(site, page):
-    entries = article(site, page).select("section > section")
+    _set_up, *entries = article(site, page).select("section > section")
     assert len(entries) == len(source(page)[1])
     return entries
 
@@ -52,9 +52,9 @@ def test_every_entry_is_followed_by_hidden_assertions(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_an_entry_needs_only_its_pages_set_up(page, tmp_path):
-    opening, entries = source(page)
+    set_up, entries = source(page)
     for entry in entries:
-        code = re.sub(r":tags: .*", "", "\n".join(cells(opening) + cells(entry)))
+        code = re.sub(r":tags: .*", "", "\n".join(cells(set_up) + cells(entry)))
         name = re.sub(r"\W+", "_", entry.partition("\n")[0])[:60]
         (tmp_path / f"{name}.py").write_text(code, encoding="utf-8")
     undefined_names = ["--isolated", "--no-cache", "--select=F821"]
@@ -64,12 +64,7 @@ def test_an_entry_needs_only_its_pages_set_up(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_entry_shows_a_mistake_a_fix_and_a_lesson(site, page):
-    course = tomllib.loads((ROOT / "examples/course.toml").read_text(encoding="utf-8"))
-    lessons = {
-        f"../lessons/{part}/{slug}.html"
-        for part, contents in course.items()
-        for slug in contents["lessons"]
-    }
+    lessons = {f"../lessons/{name}.html" for name in read_course(ROOT).lessons}
     for entry in built_entries(site, page):
         shown = entry.select(".cell")
         assert len(shown) >= 2, entry["id"]
@@ -90,9 +85,8 @@ def test_every_entry_is_listed_in_an_index(site):
             labels = [entry, *entry.find_all("span", id=True, recursive=False)]
             addresses = {f"{page}.html#{label['id']}" for label in labels}
             assert addresses & listed, entry["id"]
-            if re.match(
-                r"\w+(Error|Warning):", entry.select_one(".cell_output pre").text
-            ):
+            first_output = entry.select_one(".cell_output pre").text
+            if re.match(r"\w+(Error|Warning):", first_output):
                 assert addresses & links("messages"), entry["id"]
 
 
