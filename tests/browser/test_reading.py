@@ -2,16 +2,21 @@
 
 import gzip
 import shutil
+import traceback
 from urllib.parse import quote
 
 import pytest
+import torch
+from bs4 import BeautifulSoup
 from playwright.sync_api import expect
+from torch import nn
 
 from browsing import axe_violations
 from groundup.site.course import read_course
 from groundup.site.paste import shared_modules
 from miniature import ROOT
 
+PHONE = {"width": 360, "height": 800}
 PENDULUM = "lessons/pendulum/pendulum_period.html"
 LESSONS = [f"lessons/{name}.html" for name in read_course(ROOT).lessons]
 PAGES = [
@@ -84,10 +89,8 @@ def test_the_pendulum_weighs_at_most_190_kb_with_every_figure(visit, address):
 def test_a_slider_works_by_keyboard_and_loads_on_demand(visit, address, path, number):
     page = visit(address, path)
     cell = page.locator(".lesson-cell:has([data-slider])").nth(number)
-    before, image = (
-        cell.locator(".printed").inner_text(),
-        cell.locator("img.only-light"),
-    )
+    before = cell.locator(".printed").inner_text()
+    image = cell.locator("img.only-light")
     frames = cell.locator(".plot").get_attribute("data-path") + "-0-"
     assert not [r for r in page.fetched if frames in r.url]
     cell.get_by_role("slider").press("Home")
@@ -102,46 +105,59 @@ def test_without_javascript_a_slider_is_a_still_figure(visit, address):
     expect(page.locator("[data-slider] img:visible")).to_have_count(2)
 
 
+def traceback_of(layer, x):
+    """Return a real error, as a terminal prints it."""
+    with pytest.raises((RuntimeError, ValueError)) as caught:
+        layer(x)
+    return "".join(traceback.format_exception(caught.value))
+
+
+def first_result(page, query):
+    page.get_by_role("textbox", name="Search").fill(query.replace("\n", " "))
+    page.keyboard.press("Enter")
+    return page.locator("ul.search a").first.get_attribute("href")
+
+
 @pytest.mark.parametrize(
     ("query", "target"),
     [
-        (
-            "RuntimeError: mat1 and mat2 shapes cannot be multiplied (417x9 and 13x250)",
-            "troubleshooting/",
-        ),
-        (
-            'File "/home/me/run.py", line 88, in <module>\n    loss.backward()\n'
-            "RuntimeError: Trying to backward through the graph a second time",
-            "troubleshooting/",
-        ),
         ("sliding_windows", "api/data.html#groundup.data.sliding_windows"),
         ("period of a pendulum", "lessons/pendulum/"),
+        ("batch normalisation", "glossary.html#term-batch-normalization"),
+        ("overfit", "glossary.html#term-overfitting"),
     ],
 )
 def test_search_puts_the_right_page_first(visit, address, query, target):
-    page = visit(address, "index.html", viewport={"width": 1400, "height": 800})
-    page.get_by_role("textbox", name="Search").fill(query.replace("\n", " "))
-    page.keyboard.press("Enter")
-    assert page.locator("ul.search a").first.get_attribute("href").startswith(target)
+    assert first_result(visit(address, "index.html"), query).startswith(target)
+
+
+@pytest.mark.parametrize(
+    ("layer", "x", "entry"),
+    [
+        (nn.Linear(13, 250), torch.ones(417, 9), "shapes-cannot-be-multiplied"),
+        (nn.Conv2d(1, 2, 3), torch.ones(1, 1, 8, 8).double(), "same-dtype"),
+        (nn.LSTM(7, 2), torch.ones(3, 8, 1), "lstm-input-size"),
+    ],
+)
+def test_a_whole_traceback_finds_its_entry(visit, address, layer, x, entry):
+    page = visit(address, "index.html")
+    found = first_result(page, 20 * traceback_of(layer, x))
+    assert found == f"troubleshooting/tensors.html#{entry}"
+    assert len(page.url) < 8000  # hosts refuse longer addresses
 
 
 def test_every_error_on_the_troubleshooting_pages_finds_its_entry(visit, address, site):
-    page = visit(address, "search.html")
-    messages = []
-    for path in sorted((site / "troubleshooting").glob("*.html")):
-        page.goto(f"{address}troubleshooting/{path.name}")
-        for entry, text in page.eval_on_selector_all(
-            ".cell_output pre",
-            "all => all.map((e) => [e.closest('section').id, e.textContent])",
-        ):
-            if text.split(":")[0].endswith(("Error", "Warning")):
-                messages.append((f"troubleshooting/{path.name}#{entry}", text))
+    messages = {}
+    for path in (site / "troubleshooting").glob("*.html"):
+        html = BeautifulSoup(path.read_bytes(), "html.parser")
+        for output in html.select(".cell_output pre"):
+            if output.text.split(":")[0].endswith(("Error", "Warning")):
+                entry = output.find_parent("section")["id"]
+                messages[f"troubleshooting/{path.name}#{entry}"] = output.text
     assert len(messages) >= 20
-    page.goto(f"{address}search.html")
-    for target, message in messages:
-        found = page.evaluate(
-            "query => rank(query).map(([address]) => address)", message
-        )
+    page = visit(address, "search.html")
+    for target, message in messages.items():
+        found = page.evaluate("q => rank(q).map(([address]) => address)", message)
         assert target in found[:3], message
 
 
@@ -171,22 +187,35 @@ def test_the_copy_button_copies_the_code(visit, address):
     )
 
 
-def test_the_menu_opens_on_a_phone(visit, address):
-    page = visit(address, PENDULUM, viewport={"width": 360, "height": 800})
+def test_the_menu_opens_at_this_page_and_escape_closes_it(visit, address):
+    page = visit(address, LESSONS[-1], viewport=PHONE)
     link = page.locator(".sidebar-tree .current-page a").first
-    expect(link).not_to_be_in_viewport()
+    expect(link).to_be_hidden()  # and so not a stop for the Tab key
     page.locator(".nav-overlay-icon").click()
     expect(link).to_be_in_viewport()
+    page.keyboard.press("Escape")
+    expect(link).to_be_hidden()
+
+
+def test_choosing_a_section_on_a_phone_closes_the_contents(visit, address):
+    page = visit(address, PENDULUM, viewport=PHONE)
+    page.locator(".toc-header-icon").click()
+    page.locator(".toc-tree").get_by_text("What to remember").click()
+    expect(page.locator(".toc-drawer")).to_be_hidden()
+    expect(page.locator("#what-to-remember h2")).to_be_in_viewport()
+
+
+def test_search_is_one_tap_away_on_a_phone(visit, address):
+    page = visit(address, PENDULUM, viewport=PHONE)
+    page.get_by_role("link", name="Search", exact=True).click()
+    expect(page.get_by_role("searchbox")).to_be_focused()
 
 
 def test_a_lesson_prints_with_light_figures_and_no_menus(visit, address):
     page = visit(address, PENDULUM, color_scheme="dark")
     page.emulate_media(media="print")
-    expect(
-        page.locator(
-            ".plot img.only-dark:visible, nav:visible a, .slider:visible, .skip-to-content:visible"
-        )
-    ).to_have_count(0)
+    for screen_only in [".plot img.only-dark", "nav a", ".slider", ".skip-to-content"]:
+        expect(page.locator(f"{screen_only}:visible")).to_have_count(0)
     expect(page.locator(".plot img.only-light").last).to_be_visible()
 
 

@@ -1,5 +1,7 @@
 "use strict";
 
+const LONGEST_QUERY = 1500;
+
 /** Put a slider under a figure. Each frame is an image that the build drew. */
 function addSlider(plot) {
   const { label, start, values, printed } = JSON.parse(plot.dataset.slider);
@@ -36,11 +38,41 @@ const overflowWatcher = new ResizeObserver((entries) => {
   }
 });
 
+function closeDrawers() {
+  for (const drawer of document.querySelectorAll(".drawer-switches input")) {
+    drawer.checked = false;
+  }
+}
+
+/** Scroll the menu, and not the page, to show this page among its neighbours. */
+function revealInMenu(link) {
+  const menu = link.closest(".sidebar-scroll");
+  const down = link.getBoundingClientRect().top - menu.getBoundingClientRect().top;
+  if (down > 0.8 * menu.clientHeight) menu.scrollTop += down - menu.clientHeight / 2;
+}
+
+/** Cut a traceback to its message. The rest misleads a search, and overfills an address. */
+function searchForMessage({ formData }) {
+  const query = formData.get("q");
+  const lastError = [...query.matchAll(/\b\w+(?:Error|Warning):/g)].at(-1);
+  const start = lastError?.index ?? Math.max(0, query.length - LONGEST_QUERY);
+  formData.set("q", query.slice(start, start + LONGEST_QUERY));
+}
+
 document.querySelectorAll("[data-slider]").forEach(addSlider);
 for (const box of document.querySelectorAll("pre, .equation, .table-wrapper")) {
   overflowWatcher.observe(box);
 }
-document.querySelector(".sidebar-tree .current-page")?.scrollIntoView({ block: "nearest" });
+document.querySelectorAll(".sidebar-tree .current-page > a").forEach(revealInMenu);
+document.querySelector(".toc-drawer").addEventListener("click", ({ target }) => {
+  if (target.closest("a")) closeDrawers();
+});
+addEventListener("keydown", ({ key }) => {
+  if (key === "Escape") closeDrawers();
+});
+for (const form of document.querySelectorAll("form[role=search]")) {
+  form.addEventListener("formdata", searchForMessage);
+}
 
 // Paper is white, and figures that were never scrolled to must be fetched for it.
 addEventListener("beforeprint", () => {

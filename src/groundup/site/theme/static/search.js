@@ -5,16 +5,20 @@
 // not hold every word. Sections are ranked by the rare words and word pairs they share.
 
 const MOST_RESULTS = 30;
-const MOST_WORDS = 200;
 
+/** Split into words, so that "normalised" and "normalizing" become the same one. */
 function words(text) {
   const found = text.toLowerCase().match(/[\p{L}\d_]+/gu) ?? [];
-  return found.map((word) => word.replace(/(?<=..[^s])s$/, ""));
+  return found.map((word) =>
+    word
+      .replace(/(?<=..[^s])s$/, "")
+      .replace(/(?<=....)i[sz](e|ed|ing|ation)$/, "ize")
+      .replace(/(?<=fit)t(ed|ing)$/, ""),
+  );
 }
 
 function rank(query) {
-  // A traceback ends with its message.
-  const asked = words(query).slice(-MOST_WORDS);
+  const asked = words(query);
   const pairs = asked.slice(1).map((word, n) => `${asked[n]} ${word}`);
   const sections = searchIndex.map((entry) => ({
     entry,
@@ -49,8 +53,11 @@ function excerpt(text, query) {
 }
 
 const query = new URLSearchParams(location.search).get("q")?.trim() ?? "";
-document.querySelector(".search-again input").value = query;
-if (query) {
+const box = document.querySelector(".search-again input");
+box.value = query;
+if (!query) {
+  box.focus();
+} else {
   const found = rank(query);
   document.querySelector("#search-results [role=status]").textContent = found.length
     ? "Best matches first."
