@@ -18,9 +18,8 @@ def test_every_internal_link_and_anchor_exists(site):
             if link.scheme:
                 continue
             target = (path.parent / unquote(link.path)).resolve() if link.path else path
-            has_anchor = not link.fragment or unquote(link.fragment) in anchors.get(
-                target, ()
-            )
+            anchor = unquote(link.fragment)
+            has_anchor = not anchor or anchor in anchors.get(target, ())
             if not (target.is_file() and target.is_relative_to(site) and has_anchor):
                 broken.append((path.name, link.geturl()))
     assert len(pages) > 40

@@ -1,12 +1,11 @@
 """The glossary and the cheat sheet keep up with the course."""
 
 import re
-import tomllib
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from groundup.site.course import read_course
+from miniature import ROOT
 
 
 def read(path):
@@ -23,9 +22,7 @@ def glossary_entries():
 
 @pytest.mark.parametrize("page", ["glossary", "cheat_sheet"])
 def test_page_links_every_lesson_and_no_others(page):
-    course = tomllib.loads(read("examples/course.toml"))
-    lessons = {f"{part}/{slug}" for part in course for slug in course[part]["lessons"]}
-    assert linked_lessons(read(f"docs/{page}.md")) == lessons
+    assert linked_lessons(read(f"docs/{page}.md")) == set(read_course(ROOT).lessons)
 
 
 def test_every_term_names_its_lesson():
