@@ -1,5 +1,6 @@
 import io
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -35,13 +36,15 @@ def read(tmp_path):
     return write_and_read
 
 
-def workbook(**sheets):
+def workbook(hidden=(), **sheets):
     file = io.BytesIO()
     with pd.ExcelWriter(file, engine="openpyxl") as writer:
         for name, rows in sheets.items():
             pd.DataFrame(rows).to_excel(
                 writer, sheet_name=name, header=False, index=False
             )
+        for name in hidden:
+            writer.book[name].sheet_state = "hidden"
     return file.getvalue()
 
 
@@ -51,6 +54,11 @@ def with_column(name, values):
     )
 
 
+def with_rows(*rows):
+    return "\n".join([with_column("id", "abcdef"), *rows])
+
+
+SPACED = CLEAN.replace(",", " ")
 SHEET = [list(EXPECTED), *EXPECTED.to_numpy().tolist()]
 SAME_TABLE = {
     "clean": CLEAN,
@@ -63,7 +71,7 @@ SAME_TABLE = {
     "quoted decimal comma": EXPECTED.to_csv(index=False, decimal=","),
     "pipes": CLEAN.replace(",", " | "),
     "aligned with spaces": EXPECTED.to_string(index=False),
-    "numpy.savetxt": "# " + CLEAN.replace(",", " "),
+    "numpy.savetxt": "# " + SPACED,
     "commented names": "# " + CLEAN,
     "spaces after commas": CLEAN.replace(",", ", "),
     "trailing separator": CLEAN.replace("\n", ",\n") + ",,,\n",
@@ -78,6 +86,24 @@ SAME_TABLE = {
     "code fence": f"```csv\n{CLEAN}```\n",
     "labelled summary": CLEAN + "Total,10.875,10.823\nMax,3.0,5.55\n",
     "typographic minus": CLEAN.replace("-", "−"),
+    "dash for a minus": CLEAN.replace("-", "–"),
+    "fortran exponents": SPACED.replace("12.5", "1.25D+01").replace("0.096", "9.6d-2"),
+    "matlab comments": "% Beam rig\n% " + SPACED,
+    "spaces and decimal comma": SPACED.replace(".", ","),
+    "markdown": f"{HEADER}\n:--,:-:,--:\n{BODY}".replace(",", " | "),
+    "preamble with tabs": "Gain\t20\n" * 9 + CLEAN,
+    "units in words": f"{HEADER}\nNewtons,metres,millimetres\n{BODY}",
+    "units for one column": f"{HEADER}\n,,thou\n{BODY}",
+    "units, then processing": f"Rig,4\n{HEADER}\nkN,m,mm\nAvg,,Min\n{BODY}",
+    "comment under the names": f"{HEADER}\n# started\n{BODY}",
+    "comment with no space": CLEAN.replace("7.25", "#oiled\n7.25"),
+    "row commented out": CLEAN.replace("7.25", "# 1.5,2.5,3.5\n7.25"),
+    "spaced row commented out": SPACED.replace("7.25", "# 1.5 2.5 3.5\n7.25"),
+    "footer": CLEAN + "\n(6 rows)\nEnd of data\n",
+    "padded with NUL": CLEAN + "\0" * 99,
+    "ended with Ctrl-Z": CLEAN + "\x1a",
+    "workbook with a footer": workbook(data=[*SHEET, [""] * 3, ["Source: A", "", ""]]),
+    "workbook with a hidden sheet": workbook(["old"], data=SHEET, old=SHEET[:3]),
     "workbook": workbook(data=SHEET),
     "workbook with a title": workbook(data=[["Beams", "", ""], [""] * 3, *SHEET]),
     "workbook with notes first": workbook(notes=[["Read me"]], data=SHEET),
@@ -107,6 +133,20 @@ REFUSED = {
     "short line": (CLEAN.replace("0.75,", ""), "line 4 ends before column 'sag'"),
     "short spaced line": (CLEAN.replace("0.75,", "").replace(",", " "), "line 4 ends"),
     "open quote": (CLEAN.replace("7.25", '"7.25'), "line 4 opens a quotation"),
+    "ditto marks": (with_column("id", 'a""bcd'), "line 3 opens.*swallows the next row"),
+    "short line with a quoted comma": ('a,b,c\n"x",1,2\n"y,z",3\n', "line 3 ends"),
+    "comma in a name": (CLEAN.replace("load", "load, kN"), "line 2 ends"),
+    "footer of numbers": (CLEAN + "1.5;2.5;3.5\n", "line 8 ends"),
+    "beyond a float": (CLEAN.replace("0.096", "1e999"), "line 4, column 'sag'"),
+    "fill value": (CLEAN.replace("0.096", "-3.4028235e38"), "line 4.*code for a gap"),
+    "largest integer": (CLEAN.replace("0.096", "2147483647"), "line 4.*code for a gap"),
+    "tabs and thousands": ("a\tb\n1.250\t3\n950\t4\n", "line 2, column 'a'.*decimal="),
+    "two tables": ("a,b\n1,2\n3,4\n5,6\n\n" + CLEAN, "line 6, column 3.*header_line="),
+    "foreign summary": (with_rows("Mittel,18.29,1.81,1.8", "s,16,1,2"), "line 8.*mean"),
+    "mean and a constant": ("a,b,c\n1,2,7\n2,9,7\n8,4,7\n5,1,7\n4,4,7", "line 6.*mean"),
+    "mean on top": (with_column("id", ["Mean", *"abcde"]), "line 2, column 'id'"),
+    "group means": (with_column("id", ["a", "b", "Mean"] * 2), "line 4, column 'id'"),
+    "one endless line": (CLEAN + "," * 9999 + "\n" * 9999, "line 8 has too many cells"),
     "no names": (BODY, "line 1 holds numbers.*header_line="),
     "two headers": ("first,second,third\n" + CLEAN, "lines 1 and 2.*header_line="),
     "repeated header": (CLEAN + CLEAN, "line 8, column 'load'"),
@@ -144,6 +184,9 @@ def test_refuses_and_says_where(read, kind):
         ("two headers", {"header_line": 1}, "third", 3, 0.412),
         ("day or month", {"day_first": True}, "on", 2, pd.Timestamp(2026, 2, 1)),
         ("day or month", {"day_first": False}, "on", 2, pd.Timestamp(2026, 1, 2)),
+        ("two tables", {"header_line": 6}, "sag", 7, 0.412),
+        ("tabs and thousands", {"decimal": ","}, "a", 2, 1250),
+        ("group means", {"strict": False}, "id", 7, "Mean"),
         ("two sheets", {"sheet": "june"}, "sag", 2, 0.412),
     ],
 )
@@ -152,7 +195,9 @@ def test_an_option_settles_it(read, kind, options, column, line, value):
     assert found == value or (pd.isna(found) and pd.isna(value))
 
 
-@pytest.mark.parametrize("gap", ["", "#DIV/0!", "#N/A", "n/a", "NaN", "-"])
+@pytest.mark.parametrize(
+    "gap", ["", "#DIV/0!", "#N/A", "n/a", "NaN", "-", "<NA>", "-nan(ind)", "1.#QNAN0"]
+)
 def test_gaps_are_kept_and_reported(read, capsys, gap):
     table = read(CLEAN.replace("0.096", gap))
     assert table.index[table["sag"].isna()].tolist() == [4]
@@ -181,6 +226,10 @@ def test_names_survive_their_encoding(read, name, saved_as, told):
         ["007", "012", "100", "101", "102", "103"],
         ["NA", "None", "null", "EU", "US", "AS"],
         [f"1234567890123456789{digit}" for digit in range(6)],
+        [f"10.0.0.{number}" for number in range(6)],
+        [f"1{day}.03.26" for day in range(6)],
+        [f"# {number}" for number in range(6)],
+        ["good", "average", "average", "poor", "good", "average"],
         ["Zoë", "東京", "a;1;b", "12 cm", "=A1", "Max"],
     ],
 )
@@ -203,6 +252,22 @@ def test_times_are_times(read, style):
     assert read(with_column("on", times.strftime(style)))["on"].tolist() == list(times)
 
 
+@pytest.mark.parametrize(
+    ("style", "day_first"),
+    [("%d.%m.%y", True), ("%m/%d/%y %H:%M", False), ("%d-%b-%y", True)],
+)
+def test_short_years_are_times_once_their_order_is_given(read, style, day_first):
+    times = pd.date_range("2026-03-01", periods=6)
+    table = read(with_column("on", times.strftime(style)), day_first=day_first)
+    assert table["on"].tolist() == list(times)
+
+
+@pytest.mark.parametrize("zone", ["+02:00", " +0200", " GMT+2", " UTC+02:00"])
+def test_a_zone_east_of_greenwich_is_ahead(read, zone):
+    table = read(with_column("on", [f"2026-03-13 01:00:00{zone}"] * 6))
+    assert table["on"][2] == pd.Timestamp("2026-03-12 23:00", tz="UTC")
+
+
 def test_zones_become_utc(read):
     times = ["2026-03-29T01:30+01:00", "2026-03-29T03:30+02:00"] * 3
     assert read(with_column("on", times))["on"].diff()[3] == pd.Timedelta(hours=1)
@@ -211,6 +276,79 @@ def test_zones_become_utc(read):
 @pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1 234,5", "1'234.5"])
 def test_thousands(read, cell):
     assert read(f"a;b\n{cell};1\n12;2\n")["a"].tolist() == [1234.5, 12]
+
+
+@pytest.mark.parametrize(
+    "labels", [["Mean", "Std Dev"], ["Min", "Max", "Average", "N"], ["min", "max"]]
+)
+def test_a_block_of_statistics_is_left_out_whole(read, labels):
+    table = read(with_rows(*[f"{label},1.5,2.5,3.5" for label in labels]))
+    assert table["id"].tolist() == list("abcdef")
+    assert table.attrs["notes"][0].startswith("Left out lines 8, 9")
+
+
+@pytest.mark.parametrize("label", ["g", "TRUE"])
+def test_a_last_row_of_gaps_is_no_footer(read, label):
+    table = read(with_column("id", [label] * 6) + f"\n{label},,,")
+    assert table["sag"].isna().tolist() == [False] * 6 + [True]
+
+
+def test_names_that_could_be_units_stay_names_under_a_short_title(read):
+    assert list(read("Rig two\nm,site\n1.5,a\n2.5,b\n")) == ["m", "site"]
+
+
+def test_gaps_under_the_names_are_no_units(read):
+    table = read(f"{HEADER}\nOFF,OFF,OFF\n{BODY}", missing="OFF")
+    assert table["sag"].isna().tolist() == [True] + [False] * 6
+
+
+def test_sodium_is_a_name(read):
+    table = read("Ca,Na\nmg,g\n1.5,2.5\n3.5,4.5\n")
+    assert table.attrs["units"] == {"Ca": "mg", "Na": "g"}
+    assert list(read("site,Na\na,1.5\nb,2.5\n")) == ["site", "Na"]
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_row_names_from_r(read, separator):
+    lines = ['"load","span","sag"', *[f'"r{n}",{row}' for n, row in enumerate(ROWS)]]
+    table = read("\n".join(lines).replace(",", separator)).reset_index(drop=True)
+    assert table.pop("unnamed")[0] == "r0"
+    pd.testing.assert_frame_equal(table, EXPECTED)
+
+
+def test_a_logger_with_a_last_column_for_comments(read):
+    lines = ["Samples,6,6,6", "***", f"X,{HEADER},Comment", *[f",{x}" for x in ROWS]]
+    table = read("\n".join(lines).replace(",", "\t").replace("0.096", "0.096\tbent"))
+    assert table["sag"].tolist() == EXPECTED["sag"].tolist()
+    assert table["Comment"].dropna().to_dict() == {6: "bent"}
+
+
+def test_a_semicolon_in_every_note_is_no_separator(read):
+    assert read("x,note\n1.5,a;1\n2.5,b;2\n")["note"].tolist() == ["a;1", "b;2"]
+
+
+def test_decimal_applies_to_the_text_of_a_workbook_but_not_its_numbers(read):
+    table = read(
+        workbook(data=[["a", "b"], [1.125, "1.125"], [2.5, "2,5"]]), decimal=","
+    )
+    assert table.to_dict("list") == {"a": [1.125, 2.5], "b": [1125, 2.5]}
+
+
+def test_a_bad_cell_is_found_far_down_a_long_file(read):
+    with pytest.raises(ValueError, match="line 30002, column 'span': '1,5'"):
+        read(HEADER + "\n" + BODY * 5000 + '1.5,"1,5",1.5\n' + BODY * 500)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(20_000, 5), (100, 1000)])
+def test_memory_is_in_proportion_to_the_file(read, rows, columns):
+    values = np.random.default_rng(0).normal(size=(rows, columns)).round(5)
+    contents = pd.DataFrame(values).add_prefix("x").to_csv(index=False)
+    tracemalloc.start()
+    table = read(contents)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (table.to_numpy() == values).all()
+    assert peak < 25 * len(contents)
 
 
 def test_one_column(read):

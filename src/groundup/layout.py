@@ -1,150 +1,232 @@
 """Finding the table among a file's titles, units, comments and totals."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from groundup.cells import NUMBER_LIKE
-from groundup.columns import GAP_WORDS, name_rows
+from groundup.cells import NUMBER_LIKE, Cells
+from groundup.columns import GAP_WORDS, column_kind, find_gaps
 
 UNIT_LIKE = (
     r"[(\[].*[)\]]|.*[°%/²³^].*|-|(?i:deg.*|rad|sec|min|h|d|pp[mb]|psi|rpm|units?)"
     r"|[GMkhcmuµμn]?(?:[mgslLAVWKNJTCFΩ]|Hz|Pa|mol|bar|eV|[Oo]hm|Wh)[23]?|dB|ft|in|lb"
+    r"|(?i:(?:milli|centi|kilo)?(?:volt|amp|watt|newton|met(?:er|re)|gram|second)s?)"
+)
+TOTAL_WORDS = "(?:grand |sub)?totals?|sum|summe|gesamt"
+MEAN_WORDS = "mean|average|avg"
+SPREAD_WORDS = (
+    r"median|min(?:imum)?|max(?:imum)?|range|count|n|var(?:iance)?|sd|sem?|cv"
+    r"|std|st(?:d|andard)?\.? ?(?:dev(?:iation)?|err(?:or)?)"
 )
 
 
-def _cells_match(cells: pd.DataFrame, pattern: str) -> pd.DataFrame:
-    matches = {name: cells[name].str.fullmatch(pattern, na=False) for name in cells}
-    return pd.DataFrame(matches, index=cells.index, dtype=bool)
+def _find_comments(cells: Cells) -> NDArray[Any]:
+    first = cells.column(0)
+    marked, numbered = first.match("# .*|```.*"), cells.match(NUMBER_LIKE).any(axis=1)
+    if numbered.any() and marked[numbered].all():
+        marked &= ~numbered  # these are labels, such as "# 1"
+    return marked
 
 
-def find_header(cells: pd.DataFrame, line: int | None) -> tuple[int, int | None]:
-    """Return the line of the column names, and that of their units if there is one.
+def find_header(
+    cells: Cells, line: int | None, missing: Sequence[str | float] = ()
+) -> tuple[int, int | None, int]:
+    """Return the rows of the names, of their units if any, and of the first data.
 
     ``cells`` has no empty lines. The names are the last words above the numbers,
     unless ``line`` says where they are.
 
     >>> rows = [["Rig 2", ""], ["x", "y"], ["m", "s"], ["1", "2"], ["3", "4"]]
-    >>> find_header(pd.DataFrame(rows, index=[1, 2, 3, 4, 5]), None)
-    (2, 3)
+    >>> find_header(Cells.of(rows, lines=range(1, 6), widths=[2] * 5), None)
+    (1, 2, 3)
     """
-    if line is not None and line not in cells.index:
+    if line is not None and line not in cells.lines:
         raise ValueError(f"header_line={line} is empty or past the end. Count from 1.")
-    top = cells.loc[line:].head(1000).fillna("")
-    numbers = _cells_match(top, NUMBER_LIKE)
-    words = ~numbers & ~_cells_match(top, GAP_WORDS)
-    lower_half = top.index[len(top) // 2 :]
-    numeric = top.columns[numbers.loc[lower_half].sum() > words.loc[lower_half].sum()]
-    if numeric.empty:
-        return int(top.index[0]), None
-    counts = numbers[numeric].sum(axis=1)
-    labels = top.index[(counts == 0) & words[numeric].any(axis=1)]
+    first = int(cells.lines.searchsorted(line or 0))
+    top = cells[: first + 1000]
+    numbers = top.match(NUMBER_LIKE)
+    words = ~numbers & ~find_gaps(top, missing) | top.match("Na")  # sodium
+    comments = _find_comments(top)
+    lower_half = slice((first + len(top)) // 2, None)
+    numeric = numbers[lower_half].sum(axis=0) > words[lower_half].sum(axis=0)
+    if not numeric.any():
+        return first, None, first + 1
+    counts = numbers[:, numeric].sum(axis=1)
+    labels = (counts == 0) & words[:, numeric].any(axis=1)
+    blank = top.match("")[:, 1:]  # the first column may be row numbers, with no name
+    full = labels & ~(blank & numeric[1:]).any(axis=1)
 
-    def are_units(number: int) -> bool:
-        filled = [str(cell) for cell in top[numeric].loc[number] if cell]
+    def are_units(row: int) -> bool:
+        filled = [x.removeprefix("# ") for x in top.text[row, numeric] if x]
         return 2 * sum(bool(re.fullmatch(UNIT_LIKE, x)) for x in filled) >= len(filled)
 
-    if line is not None:
-        below = int(top.index[:2][-1])
-        is_units = below in labels and (are_units(below) or len(numeric) > 1)
-        return line, below if is_units else None
-
-    first_data = (counts >= max(counts[lower_half].median(), 1)).idxmax()
-    above = labels[labels < first_data]
-    if above.empty:
-        raise ValueError(
-            f"line {first_data} holds numbers, with no column names above it. "
-            "Add a line of names, or say where they are with header_line=."
+    def follows_labels(row: int) -> bool:
+        return bool(
+            row and labels[row - 1] and top.lines[row - 1] == top.lines[row] - 1
         )
-    last = int(above[-1])
-    named = [column for column in numeric if column]  # row numbers may lack a name
-    if last - 1 in above and words[named].loc[last - 1].all():
-        if are_units(last):
-            return last - 1, last
-        as_full = words.loc[last - 1].sum() == words.loc[last].sum() > 1
-        if as_full and not top.loc[last - 1].iloc[0].startswith("#"):
+
+    if line is None:
+        data = (counts >= max(np.median(counts[lower_half]), 1)) & ~comments
+        unused = ~(numbers | words)[lower_half].any(axis=0)
+        data &= ~words[:, unused].any(axis=1)  # a setting, with its name at the side
+        # Three lines of bare numbers are a table too, though a wider one may follow.
+        data |= ((counts > 1) & ~words.any(axis=1)).cumsum() > 2
+        above = np.flatnonzero(labels[: data.argmax()])
+        if not above.size:
             raise ValueError(
-                f"lines {last - 1} and {last} could both hold the column names. "
-                f"Choose with header_line={last - 1} or header_line={last}."
+                f"line {top.lines[data.argmax()]} holds numbers, with no column names "
+                "above it. Add a line of names, or say where they are with header_line=."
             )
-    return last, None
+        last = names = int(above[-1])
+        while not full[names] and follows_labels(names):
+            names -= 1  # past units or remarks for only some of the columns
+        if follows_labels(names) and full[names - 1]:
+            as_full = words[names - 1].sum() == words[names].sum() > 1
+            remark = top.text[names - 1, 0].startswith("#")
+            if are_units(names) and (blank[names] >= blank[names - 1]).all():
+                names -= 1
+            elif as_full and names == last and not remark:
+                one, other = top.lines[names - 1 : names + 1]
+                raise ValueError(
+                    f"lines {one} and {other} could both hold the column names. "
+                    f"Choose with header_line={one} or header_line={other}."
+                )
+        names = names if full[names] else last
+    else:
+        last = names = first
+        while last + 1 < len(top) and labels[last + 1]:
+            if numeric.sum() == 1 and not are_units(last + 1):
+                break  # one word may as well be a failed reading
+            last += 1
+    has_units = last > names and (are_units(names + 1) or not comments[names + 1])
+    return names, names + 1 if has_units else None, last + 1
 
 
-def name_columns(names: pd.Series, body: pd.DataFrame) -> pd.DataFrame:
-    """Put the names on the columns, and refuse lines that do not fit under them.
+def find_remarks(body: Cells, strict: bool) -> NDArray[Any]:
+    """Tell which rows are comments, or a footer or labelled summary below the data.
 
-    >>> name_columns(pd.Series(["x", "y"], name=1), pd.DataFrame([["1", "2"]]))
-       x  y
-    0  1  2
+    >>> rows = [["a", "1"], ["# oiled", ""], ["b", "2"], ["Total", "3"]]
+    >>> find_remarks(Cells.of(rows, range(4), [2] * 4), strict=True).tolist()
+    [False, True, False, True]
     """
-    header = f"the names on line {names.name}"
-    names = names.fillna("").str.replace(r"\s+", " ", regex=True)
-    names.iloc[0] = names.iloc[0].removeprefix("# ")
-    filled = body.fillna("") != ""
-    if names.iloc[0] == "" and filled.iloc[:, 0].any():
-        names.iloc[0] = "unnamed"  # the row numbers that pandas and R write
-    for column in names.index[(names == "") & filled.any()]:
-        line = filled[column].idxmax()
-        raise ValueError(
-            f"line {line}, column {column + 1}: {body[column][line]!r} is under none "
-            f"of {header}. Name the column, or check separator= and header_line=. "
-            "A decimal comma between commas needs quotation marks."
+
+    def at_the_end(marked: NDArray[Any]) -> NDArray[Any]:
+        unbroken = np.logical_and.accumulate((marked | remarks)[::-1])[::-1]
+        return np.asarray(unbroken & marked)
+
+    first = body.column(0)
+    remarks = _find_comments(body)
+    gaps = body.match(GAP_WORDS)
+    if body.widths.max(initial=0) > 1:
+        alone = gaps[:, 1:].all(axis=1) & ~gaps[:, 0]
+        others = first[~gaps[:, 0] & ~alone]
+        if not others or column_kind(others) in ("text", "flags"):
+            alone &= body.widths == 1  # or else it is a label with no measurements
+        remarks |= alone & first.match("#.*")
+        remarks |= at_the_end(alone & first.match(r"[^-+−–.,\d].*"))
+    words = body.match(rf"(?i)(?:{TOTAL_WORDS}|{MEAN_WORDS}|{SPREAD_WORDS})\.?:?")
+    for place in np.flatnonzero(words.any(axis=0) & strict):
+        column = body.column(int(place))
+        summary = at_the_end(words[:, place])
+        ordinary = set(column.text[words[:, place] & ~summary])  # also used higher up
+        summary = at_the_end(summary & ~np.isin(column.text, list(ordinary)))
+        labels = column[summary]
+        named = (
+            len(labels) > 1
+            or labels.match(f"(?i)(?:{TOTAL_WORDS}|{MEAN_WORDS}):?").any()
         )
-    names = names[names != ""]
-    if names.duplicated().any():
-        twice = names[names.duplicated()].iloc[0]
-        raise ValueError(f"{twice!r} is twice among {header}. Rename one.")
-    return body[names.index].set_axis(names.tolist(), axis=1)
+        if named and len(set(labels.text)) == len(labels) < len(body):
+            remarks |= summary
+    return remarks
 
 
-def drop_remarks(body: pd.DataFrame, strict: bool, notes: list[str]) -> pd.DataFrame:
-    """Leave out comments, and labelled totals below the data, and say so in ``notes``.
+def name_columns(header: Cells, body: Cells) -> dict[str, int]:
+    """Return the place of each name, and refuse lines that do not fit under them.
 
-    >>> body = pd.DataFrame({"run": ["a", "b", "Total"], "x": ["1", "2", "3"]})
-    >>> len(drop_remarks(body, True, notes := [])), notes
-    (2, ['Left out row 2: a comment or a summary.'])
+    >>> cells = Cells.of([["x", "y"], ["1", "2"]], lines=[1, 2], widths=[2, 2])
+    >>> name_columns(cells[:1], cells[1:])
+    {'x': 0, 'y': 1}
     """
-    marked = body[body.iloc[:, 0].str.match(r"# |```", na=False)]
-    rest = body.drop(marked.index[~_cells_match(marked, NUMBER_LIKE).any(axis=1)])
-    total = r"(?i)(?:(?:grand |sub)?totals?|sum|summe|gesamt"
-    if strict:
-        tail = rest.tail(10)
-        starts = _cells_match(tail, total + "|mean|average|avg):?").any(axis=1)
-        goes_on = _cells_match(tail, r"(?i)(?:median|std|stdev|sd|min|max|count):?")
-        to_the_end = (starts | goes_on.any(axis=1))[::-1].cummin()[::-1]
-        if not to_the_end.all():  # or else the word is an ordinary label
-            rest = rest.drop(tail.index[(starts & to_the_end).cummax()])
-        totals = _cells_match(rest, total + "):?")
-        for line in rest.index[totals.any(axis=1)]:
-            column = totals.loc[line].idxmax()
+    where = f"the names on line {header.lines[0]}"
+    names = [" ".join(name.split()) for name in header.text[0]]
+    names[0] = names[0].removeprefix("# ")
+    filled = ~body.match("")
+    if not names[0] and filled[:, 0].any():
+        names[0] = "unnamed"  # the row numbers that pandas and R write
+    places: dict[str, int] = {}
+    for place, name in enumerate(names):
+        if name in places:
             raise ValueError(
-                f"line {line}, column {column!r}: {rest[column][line]!r} looks like a "
-                "total among the rows. Delete it, or keep it with strict=False."
+                f"{name!r} is twice among {where}. Rename one, or check header_line=."
             )
-    if len(dropped := body.index.difference(rest.index)):
-        notes.append(f"Left out {name_rows(dropped)}: a comment or a summary.")
-    return rest
+        if name:
+            places[name] = place
+        elif (stray := body.column(place)[filled[:, place]]).text.size:
+            raise ValueError(
+                f"line {stray.lines[0]}, column {place + 1}: {stray.text[0]!r} is under "
+                f"none of {where}. Name the column, or check separator= and "
+                "header_line=. A decimal comma between commas needs quotation marks."
+            )
+    needed = list(places)
+    if needed and re.fullmatch("(?i)(?:comment|note|remark)s?", needed[-1]):
+        needed.pop()  # loggers write a last comment only where there is one
+    if needed and (short := body[body.widths <= places[needed[-1]]]):
+        name = next(name for name in needed if places[name] >= short.widths[0])
+        raise ValueError(
+            f"line {short.lines[0]} ends before column {name!r}, so its cells may have "
+            "slipped. Complete it or delete it."
+        )
+    return places
+
+
+def refuse_labelled_total(column: Cells) -> None:
+    """Refuse a row that is called a total or a mean.
+
+    >>> cells = Cells.of([["a"], ["Subtotal"], ["b"]], lines=[2, 3, 4], widths=[1] * 3)
+    >>> refuse_labelled_total(cells.column(0, "run"))
+    Traceback (most recent call last):
+    ValueError: line 3, column 'run': 'Subtotal' looks like a total ...
+    """
+    totals = column.match(f"(?i)(?:{TOTAL_WORDS}):?")
+    means = column.match(f"(?i)(?:{MEAN_WORDS}):?")
+    apart = (np.diff(np.flatnonzero(means)) > 2).all()  # or else it is a category
+    column.refuse(
+        totals | (means & apart),
+        "looks like a total or a mean among the rows. Delete it, or keep it with "
+        "strict=False.",
+    )
 
 
 def refuse_bare_total(table: pd.DataFrame) -> None:
-    """Refuse a last row that has no label, but sums or averages the rows above it.
+    """Refuse a row near the end that, whatever its label, sums or averages those above.
 
     >>> refuse_bare_total(pd.DataFrame({"x": [1, 2, 3, 4, 10]}))
     Traceback (most recent call last):
     ValueError: line 4, column 'x': 10 is the sum of the rows above. ...
     """
-    numbers = table.select_dtypes("number").astype(float)
-    last = numbers.iloc[-1].dropna()
-    above = numbers[last.index].iloc[:-1]
-    if len(above) < 4:
-        return
-    total = above.sum()
-    sums = (last - total).abs() < 0.001 * total.abs()
-    sums &= total.abs() > 2 * above.abs().max()  # too large to be one more measurement
-    means = (last - above.mean()).abs() < 0.01 * above.std()
-    if sums.any() or (means.all() and len(means) > 1):
-        column, word = (sums.idxmax(), "sum") if sums.any() else (last.index[0], "mean")
-        raise ValueError(
-            f"line {table.index[-1]}, column {column!r}: {last.to_dict()[column]:g} is the "
-            f"{word} of the rows above. Delete that line, or keep it with strict=False."
-        )
+    numbers = table.select_dtypes("number")
+    values = numbers.to_numpy(dtype=float)
+    for row in range(max(4, len(table) - 3), len(table)):
+        last, known = values[row], ~np.isnan(values[:row])
+        above = np.where(known, values[:row], 0)
+        with np.errstate(all="ignore"):  # empty columns, and enormous numbers
+            total, count = above.sum(axis=0), known.sum(axis=0)
+            sums = np.abs(last - total) < 0.001 * np.abs(total)
+            sums &= np.abs(total) > 2 * np.abs(above).max(axis=0)  # not a measurement
+            mean = total / count
+            spread = np.sqrt(((above - mean) ** 2).sum(axis=0, where=known) / count)
+            varied = (spread > 1e-12 * np.abs(mean)) & ~np.isnan(last)
+            means = varied & (np.abs(last - mean) < 0.01 * spread)
+        if sums.any() or means.sum() == varied.sum() > 1:
+            place, word = (
+                (sums.argmax(), "sum") if sums.any() else (means.argmax(), "mean")
+            )
+            raise ValueError(
+                f"line {table.index[row]}, column {numbers.columns[place]!r}: "
+                f"{last[place]:g} is the {word} of the rows above. Delete that line, "
+                "or keep it with strict=False."
+            )

@@ -4,20 +4,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from groundup.cells import read_cells
+from groundup.cells import Cells, read_cells
 from groundup.columns import (
-    GAP_WORDS,
-    SPACED_THOUSANDS,
-    clear_decimal_marks,
     column_kind,
+    find_gaps,
+    likely_decimal_marks,
     name_rows,
     parse_numbers,
     parse_times,
     refuse_gap_codes,
 )
-from groundup.layout import drop_remarks, find_header, name_columns, refuse_bare_total
+from groundup.layout import (
+    find_header,
+    find_remarks,
+    name_columns,
+    refuse_bare_total,
+    refuse_labelled_total,
+)
 
 
 def read_table(
@@ -58,84 +64,91 @@ def read_table(
     missing = [missing] if isinstance(missing, str | int | float) else missing
     text = [text] if isinstance(text, str) else text
     path = Path(path).expanduser()
+    notes: list[str] = []
     try:
-        cells = read_cells(path, separator, encoding, sheet)
-        body, attrs = _cut_out_table(cells, header_line, strict)
-        if unknown := [name for name in text if name not in body]:
-            raise ValueError(f"text= names {unknown}, but there are {list(body)}.")
-        written = {name: _filled_cells(body[name], missing) for name in body}
-        kinds = {x: "text" if x in text else column_kind(written[x]) for x in written}
-        numeric = [written[name] for name in written if kinds[name] == "numbers"]
-        marks = set[str]().union(*map(clear_decimal_marks, numeric))
-        if not marks and cells.attrs.get("separator") != ";":
-            marks = {"."}  # only semicolons suggest that 1.234 may be a thousand
+        cells, separator = read_cells(path, notes, separator, encoding, sheet, decimal)
+        written, attrs = _cut_out_table(cells, header_line, missing, strict, notes)
+        if unknown := [name for name in text if name not in written]:
+            raise ValueError(f"text= names {unknown}, but there are {list(written)}.")
+        filled = {name: x[~find_gaps(x, missing)] for name, x in written.items()}
+        kinds = {
+            name: "text" if name in text else column_kind(column, day_first is not None)
+            for name, column in filled.items()
+        }
+        numeric = [filled[name] for name in filled if kinds[name] == "numbers"]
+        marks = likely_decimal_marks(numeric, separator)
 
+        lines = pd.Index(next(iter(written.values())).lines, name="line")
+        codes = [mark for mark in missing if not isinstance(mark, str)]
         columns = {}
-        for name, column in written.items():
-            if kinds[name] == "text":
-                column = body[name][body[name] != ""]  # "NA" may be a real label
-                column = column[~column.isin(missing)]
+        for name, column in filled.items():
+            values: Any
+            if kinds[name] == "text":  # where "NA" may be a real label
+                column = written[name][~find_gaps(written[name], missing, words="")]
+                values = column.text
             elif kinds[name] == "flags":
-                column = (column.str.lower() == "true").astype("boolean")
+                values = pd.array(column.match("(?i)true"), dtype="boolean")
             elif kinds[name] == "times":
-                column = parse_times(column, day_first)
+                values = parse_times(column, day_first)
             else:
-                column = parse_numbers(column, decimal, marks)
-                column = column[~column.isin(missing)]
+                values = parse_numbers(column, decimal, marks)
+                measured = ~np.isin(values, codes)
+                column, values = column[measured], values[measured]
                 if strict:
-                    refuse_gap_codes(written[name], column)
-            columns[name] = column.reindex(body.index)
-            if len(gaps := body.index.difference(column.index)):
-                attrs["notes"].append(f"{name!r} has no value on {name_rows(gaps)}.")
-        table = pd.DataFrame(columns)
+                    refuse_gap_codes(column, values)
+            if len(column) < len(lines):
+                values = pd.Series(values, column.lines).reindex(lines)
+                gaps = name_rows(lines[values.isna()])
+                notes.append(f"{name!r} has no value on {gaps}.")
+            columns[name] = values
+        table = pd.DataFrame(columns, index=lines)
         if strict:
             refuse_bare_total(table)
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
-    table.attrs.update(attrs)
-    if verbose and attrs["notes"]:
-        print(*attrs["notes"], sep="\n")
+    table.attrs.update(attrs, notes=notes)
+    if verbose and notes:
+        print(*notes, sep="\n")
     return table
 
 
-def _filled_cells(column: pd.Series, missing: Sequence[str | float]) -> pd.Series:
-    """Return the filled cells, with thousands written as 12 345 or 12'345 closed up."""
-    column = column[~column.str.fullmatch(GAP_WORDS) & ~column.isin(missing)]
-    spaced = column.str.fullmatch(SPACED_THOUSANDS)
-    return column.mask(spaced, column[spaced].str.replace(r"[^-−\d.,]", "", regex=True))
-
-
 def _cut_out_table(
-    cells: pd.DataFrame, header_line: int | None, strict: bool
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Return the data lines under their names, and what stood around them."""
-    notes = list(cells.attrs["notes"])
-    blank = cells.fillna("").apply(lambda column: column.str.strip("-=") == "")
-    cells = cells[~blank.all(axis=1)].rename_axis("line")  # empty lines, and rules
-    if cells.empty:
+    cells: Cells,
+    header_line: int | None,
+    missing: Sequence[str | float],
+    strict: bool,
+    notes: list[str],
+) -> tuple[dict[str, Cells], dict[str, Any]]:
+    """Return the columns of data by name, and what stood above them."""
+    cells = cells[np.asarray(~cells.match("[-=+:_]*").all(axis=1))]  # blanks, rules
+    if not cells:
         raise ValueError("the file is empty.")
-    header, units_line = find_header(cells, header_line)
-    above = cells[cells.index < header].fillna("").to_numpy()
-    preamble = [" ".join(filter(None, row)) for row in above]
+    names, units_row, start = find_header(cells, header_line, missing)
+    header, body = cells[names : names + 1], cells[start:]
+    remarks = find_remarks(body, strict)
+    left_out = [*cells.lines[(units_row or names) + 1 : start], *body.lines[remarks]]
+    body = body[~remarks]
+    if not body:
+        raise ValueError(
+            f"there are no rows below the names on line {header.lines[0]}."
+        )
+    places = name_columns(header, body)
+
+    preamble = [" ".join(filter(None, row)) for row in cells.text[:names]]
     if preamble:
         notes.append(
-            f"The names are on line {header}; the lines above it are not data."
+            f"The names are on line {header.lines[0]}; the lines above it are not data."
         )
-    below = cells[cells.index >= header]
-    body = below.iloc[1:]
-    body = name_columns(below.iloc[0], body)
     units = {}
-    if units_line is not None:
-        units, body = body.fillna("").iloc[0].to_dict(), body.drop(units_line)
-        notes.append(
-            f"Line {units_line} holds units: {', '.join(filter(None, units.values()))}."
-        )
-    body = drop_remarks(body, strict, notes)
-    if body.empty:
-        raise ValueError(f"there are no rows below the names on line {header}.")
-    for line in body.index[body.isna().any(axis=1)]:
-        raise ValueError(
-            f"line {line} ends before column {body.loc[line].isna().idxmax()!r}, so "
-            "its cells may have slipped. Complete it or delete it."
-        )
-    return body, {"notes": notes, "preamble": preamble, "units": units}
+    if units_row:
+        units = {name: cells.text[units_row, place] for name, place in places.items()}
+        listed = ", ".join(filter(None, units.values()))
+        notes.append(f"Line {cells.lines[units_row]} holds units: {listed}.")
+    if left_out:
+        listed = name_rows(pd.Index(left_out, name="line"))
+        notes.append(f"Left out {listed}: a comment or a summary.")
+    columns = {name: body.column(place, name) for name, place in places.items()}
+    if strict:
+        for column in columns.values():
+            refuse_labelled_total(column)
+    return columns, {"preamble": preamble, "units": units}
