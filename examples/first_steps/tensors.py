@@ -73,21 +73,25 @@ print("device:", table.device)
 
 made = {
     "one number": torch.tensor(21.5),
-    "0, 1, 2, 3, 4": torch.arange(5),
-    "11 even steps, 0 to 1": torch.linspace(0, 1, 11),
-    "random, from 0 to 1": torch.rand(100, 2),
-    "random, bell curve": torch.randn(100, 1),
-    "a black colour picture": torch.zeros(3, 480, 640),  # (colours, height, width)
+    "arange": torch.arange(5),
+    "linspace": torch.linspace(0, 1, 11),
+    "rand": torch.rand(100, 2),
+    "randn": torch.randn(100, 1),
+    "zeros": torch.zeros(3, 480, 640),  # a black picture: (colours, height, width)
 }
 for name, tensor in made.items():
-    print(f"{name:23} {tuple(tensor.shape)!s:14} {tensor.dtype}")
+    print(f"{name:11} {tuple(tensor.shape)!s:14} {tensor.dtype}")
 
 # %%
+# ``arange`` counts from 0, like Python's ``range``, and ``linspace`` spaces its numbers
+# evenly between two ends. ``rand`` draws random numbers from 0 to 1, and ``randn`` from
+# a bell curve around 0.
+#
 # A single number has no dimensions, so its shape is the empty (). The comma in (5,) is
 # Python's way to write a tuple of one item: that tensor has one dimension, like a flat
 # list.
 #
-# .. check:: made["one number"].shape == () and made["0, 1, 2, 3, 4"].dtype == torch.int64
+# .. check:: made["one number"].shape == () and made["arange"].dtype == torch.int64
 #
 # Picking out parts
 # -----------------
@@ -95,12 +99,12 @@ for name, tensor in made.items():
 # starts at 0, ``1:3`` means from 1 up to but not including 3, and a lone ``:`` means
 # all.
 
-print("day 2, attic:     ", table[2, 2])
-print("as a Python float:", table[2, 2].item(), "and from the lists:", readings[2][2])
-print("the last day:     ", table[-1])
-print("the kitchen:      ", table[:, 1])
-print("days 1 and 2:     ", table[1:3].tolist())
-print("all above 25 °C:  ", table[table > 25])
+print("day 2, attic:", table[2, 2])
+print("as a float:  ", table[2, 2].item())
+print("the last day:", table[-1])
+print("the kitchen: ", table[:, 1].tolist())
+print("days 1 and 2:", table[1:3], sep="\n")
+print("above 25 °C: ", table[table > 25])
 
 # %%
 # Even one number comes back as a tensor. ``item()`` takes it out, and ``tolist()`` does
@@ -154,7 +158,8 @@ room_means_by_loop = [sum(day[room] for day in readings) / 4 for room in range(3
 
 print("everything:", table.mean())
 print("each day:  ", day_means)
-print("each room: ", room_means, "by loop:", room_means_by_loop)
+print("each room: ", room_means)
+print("by loop:   ", room_means_by_loop)
 
 # %%
 # .. check:: room_means.tolist() == room_means_by_loop and day_means.shape == (4,)
@@ -193,7 +198,7 @@ print(unusual)
 try:
     table - day_means  # (4, 3) - (4,): on the right, 3 meets 4
 except RuntimeError as error:
-    refusal = textwrap.fill(f"RuntimeError: {error}", 78)
+    refusal = textwrap.fill(f"RuntimeError: {error}", 40)
     print(refusal)
 
 # %%
@@ -215,8 +220,8 @@ measured = table[:, 1]  # (4,)
 
 wrong = forecast - measured
 right = forecast - measured.unsqueeze(1)
-print(f"flat:      shape {tuple(wrong.shape)}, mean miss {wrong.abs().mean():.2f} °C")
-print(f"as column: shape {tuple(right.shape)}, mean miss {right.abs().mean():.2f} °C")
+print(f"flat:   shape {tuple(wrong.shape)}, mean miss {wrong.abs().mean():.2f} °C")
+print(f"column: shape {tuple(right.shape)}, mean miss {right.abs().mean():.2f} °C")
 
 # %%
 # A perfect forecast appears to be {{ wrong.abs().mean():.2f }} °C wrong. Apply the rule
@@ -271,8 +276,8 @@ plt.show()
 # .. check:: not wrong.diagonal().any() and wrong.count_nonzero() == 12
 #
 # A model's predictions usually come as a column, and measurements often come flat, so
-# you will meet this. So make this a habit: before comparing two tensors, make their
-# shapes equal.
+# you will meet this trap. Make it a habit to give two tensors the same shape before you
+# compare them.
 #
 # Trap 2: two names for the same numbers
 # --------------------------------------
@@ -284,12 +289,12 @@ plt.show()
 spare = table.clone()
 cellar = spare[:, 0]  # a view
 cellar += 273.15  # to kelvin, in place
-print("after changing a view:", spare[0])
+print("after changing a view:", spare[0], sep="\n")
 
 safe = table.clone()
 cellar = safe[:, 0]
 cellar = cellar + 273.15  # a new tensor, which takes over the name
-print("after making a new one:", safe[0])
+print("after making a new tensor:", safe[0], sep="\n")
 
 # %%
 # We never assigned to ``spare``, yet its first column is now in kelvin. Both
@@ -330,8 +335,9 @@ shared, copied = torch.from_numpy(array), torch.tensor(array)
 print("NumPy agrees:", np.allclose(unusual.numpy(), array - array.mean(axis=0)))
 
 array[0, 0] = -99
-print("shared:", shared[0])
-print("copied:", copied[0])
+print("shared:", shared[0].tolist())
+print("copied:", copied[0].tolist())
+print("dtype: ", copied.dtype)
 
 # %%
 # .. check:: shared[0, 0] == -99 and copied[0, 0] == 11 and np.allclose(unusual.numpy(), np.array(readings) - np.array(readings).mean(axis=0))
@@ -343,11 +349,11 @@ print("copied:", copied[0])
 try:
     copied @ shares  # float64 @ float32
 except RuntimeError as error:
-    mismatch = textwrap.fill(f"RuntimeError: {error}", 78)
+    mismatch = textwrap.fill(f"RuntimeError: {error}", 40)
     print(mismatch)
 
 converted = copied.float()  # to float32; double() goes the other way
-print((converted @ shares).T)
+print(converted @ shares)
 
 # %%
 # When a message speaks of *double* and *float*, it means ``float64`` and ``float32``.
@@ -360,12 +366,14 @@ print((converted @ shares).T)
 # --------------------------------
 # A ``float32`` keeps about seven significant digits, and a ``float64`` about sixteen.
 # So the larger a number is, the wider the gap to the next one that can be stored.
-# ``torch.nextafter`` finds that neighbour.
+# ``torch.nextafter`` finds that neighbour. (Python writes :math:`10^6` as ``1e6``, and
+# :math:`10^{-7}` as ``1e-07``.)
 
 sizes = torch.tensor([1.0, 1e3, 1e6, 1.7e9])
 gaps = torch.nextafter(sizes, 2 * sizes) - sizes
+print("      float32   gap to the next")
 for size, gap in zip(sizes, gaps, strict=True):
-    print(f"after {size:13,.0f} the next float32 is {gap:.3g} further on")
+    print(f"{size:13,.0f}   {gap:.3g}")
 
 # %%
 # .. check:: gaps.tolist() == np.spacing(sizes.numpy()).tolist() and gaps[-1] == 128
@@ -427,9 +435,9 @@ plt.show()
 # .. exercise:: Compare the rooms
 #
 # Write the subtraction that PyTorch refused earlier: from each row of a table, take
-# that row's own mean. It should work for a table of any size. Put your code where the
-# cell marks the place, and then run the cell after it, which tries your function and
-# says what it finds.
+# that row's own mean. It should work for a table of any size, and leave that table as
+# it was. Put your code where the cell marks the place, and then run the cell after it,
+# which tries your function and says what it finds.
 #
 # .. hint:: The means must be a column, of shape (rows, 1), to be repeated sideways.
 
@@ -448,7 +456,9 @@ def check_centre_rows():
         numbers = torch.rand(rows, columns)
         by_loop = [[v - sum(row) / columns for v in row] for row in numbers.tolist()]
         case = f"for shape ({rows}, {columns})"
-        expect(centre_rows(numbers), torch.tensor(by_loop), case)
+        given = numbers.clone()
+        expect(centre_rows(given), torch.tensor(by_loop), case)
+        assert torch.equal(given, numbers), "your function changed the table: trap 2"
 
 
 grade(check_centre_rows)
