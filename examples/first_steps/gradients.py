@@ -39,7 +39,7 @@ use_style()
 
 x = torch.tensor(3.0, requires_grad=True)
 y = x**2
-print("result:         ", y)
+print(y)
 print("before backward:", x.grad)
 
 y.backward()
@@ -90,8 +90,9 @@ volume = math.pi * can[0] ** 2 * can[1]
 volume.backward()
 
 by_calculus = [2 * math.pi * 4 * 10, math.pi * 4**2]  # 2 π r h, and π r²
-print(f"radius: {can.grad[0]:.1f} cm³ per cm, by calculus {by_calculus[0]:.1f}")
-print(f"height: {can.grad[1]:.1f} cm³ per cm, by calculus {by_calculus[1]:.1f}")
+print("cm³ per cm   autograd   calculus")
+print(f"of radius    {can.grad[0]:8.1f}   {by_calculus[0]:8.1f}")
+print(f"of height    {can.grad[1]:8.1f}   {by_calculus[1]:8.1f}")
 
 # %%
 # A tiny increase in radius adds {{ can.grad[0] / can.grad[1]:.0f }} times as much
@@ -130,7 +131,7 @@ def touch(place):
     height = torch.tanh(point)
     height.backward()
     height, slope = height.item(), point.grad.item()
-    print(f"at x = {place:.2f}, tanh is {height:.3f} and its slope is {slope:.3f}")
+    print(f"tanh({place:.2f}) = {height:.3f}, with slope {slope:.3f}")
 
     _, (top, bottom) = plt.subplots(2, sharex=True, figsize=(5.6, 4.4))
     top.plot(grid, torch.tanh(grid), color=INK)
@@ -227,7 +228,7 @@ position = torch.tensor(-1.0, requires_grad=True)
 try:
     position -= 0.1 * position.grad
 except RuntimeError as error:
-    refusal = textwrap.fill(f"RuntimeError: {error}", 78)
+    refusal = textwrap.fill(f"RuntimeError: {error}", 40)
     print(refusal)
 
 with torch.no_grad():
@@ -253,7 +254,8 @@ for _ in range(40):
         position -= 0.1 * position.grad
     restless.append(position.item())
 
-print("every fourth step:", *[f"{place:.1f}" for place in restless[::4]])
+for step in range(0, 41, 7):
+    print(f"after {step:2} steps: {restless[step]:4.1f}")
 
 # %%
 # They don't. We shoot past 2 to {{ max(restless):.1f }}, swing back to where we began,
@@ -349,7 +351,7 @@ outside = torch.tensor(math.sin(three.item()))  # Python's sine is not recorded
 try:
     outside.backward()
 except RuntimeError as error:
-    no_record = textwrap.fill(f"RuntimeError: {error}", 78)
+    no_record = textwrap.fill(f"RuntimeError: {error}", 40)
     print(no_record)
 
 outside.requires_grad = True  # tempting, and useless
@@ -422,10 +424,11 @@ grade(check_slope_from_height)
 #
 # Write gradient descent for any function ``f`` of one number. Begin at the Python float
 # ``start``, take ``steps`` steps, each of 0.1 times the slope, and return the final
-# position.
+# position as a Python float.
 #
 # .. hint:: Each step has three parts: clear the old slope, find the new one, and move
-#    without recording.
+#    without recording. Move with ``-=``, because ``position = position - ...`` would
+#    make a new tensor, which has no mark.
 
 
 def walk_down(f, start, steps):
