@@ -68,8 +68,8 @@ guess = model(x)  # (4, 1)
 first_loss = loss_function(guess, y)
 
 misses = first_weight * x + first_bias - y
-print("predictions:", guess.detach()[:, 0])
-print("targets:    ", y[:, 0])
+for predicted, target in zip(guess[:, 0], y[:, 0], strict=True):
+    print(f"prediction {predicted:.3f}, target {target:2.0f}")
 print(f"loss {first_loss:.3f}, by hand {misses.square().mean():.3f}")
 
 # %%
@@ -150,9 +150,8 @@ for step in range(0, 100, 20):
 print(f"weight {model.weight.item():.5f}, bias {model.bias.item():.5f}")
 
 # %%
-# It has found the 2 and the 1. In the losses, an ending such as ``e-05`` means
-# :math:`\times 10^{-5}`, so they have fallen to practically nothing. Here is the line
-# on its way.
+# It has found the 2 and the 1, and the loss has fallen to practically nothing
+# (``e-07`` means :math:`\times 10^{-7}`). Here is the line on its way.
 #
 # .. check:: abs(model.weight - 2) < 1e-5 and abs(model.bias - 1) < 1e-5 and diary[-1, 2] < 1e-10
 
@@ -207,7 +206,7 @@ landscape = (lines - y.unsqueeze(2)).square().mean(dim=0)
 
 def walk(rate):
     weight, bias, losses = train(x, y, rate, steps=41)[1].T
-    print(f"learning rate {rate}: the loss after 40 steps is {losses[-1]:.2g}")
+    print(f"loss after 40 steps: {losses[-1]:.2g}")
     colour = BLUE if losses[-1] < losses[0] else ORANGE
     _, (top, bottom) = plt.subplots(2, figsize=(5.6, 5.6), height_ratios=[2, 1])
     heights = [0.3, 1.5, 4, 8, 14, 22, 32]
@@ -272,9 +271,10 @@ timid, _ = train(centimetres, y, learning_rate=0.00001)
 rescaled, _ = train(centimetres / centimetres.std(), y, learning_rate=0.1)
 rescaled_weight = rescaled.weight.item() / centimetres.std()  # back to "per cm"
 
-print("the rule:       weight 0.0200, bias  1.000")
-print(f"smaller rate:   weight {timid.weight.item():.4f}, bias {timid.bias.item():.3f}")
-print(f"smaller inputs: weight {rescaled_weight:.4f}, bias {rescaled.bias.item():6.3f}")
+print("                 weight     bias")
+print("the rule         0.0200    1.000")
+print(f"smaller rate     {timid.weight.item():.4f}   {timid.bias.item():6.3f}")
+print(f"smaller inputs   {rescaled_weight:.4f}   {rescaled.bias.item():6.3f}")
 
 # %%
 # The small rate stops the explosion, but a rate that suits the weight is now hopeless
@@ -323,9 +323,10 @@ only_eval = jumpy(threes)
 with torch.no_grad():
     both = jumpy(threes)
 
+print("         recorded   answers")
 for name, said in [("no_grad", only_no_grad), ("eval", only_eval), ("both", both)]:
-    numbers = " ".join(f"{number:2.0f}" for number in said[:, 0])
-    print(f"{name:8} {numbers}   recorded: {said.requires_grad}")
+    numbers = [f"{number:.0f}" for number in said[:, 0]]
+    print(f"{name:8} {said.requires_grad!s:10}", *numbers)
 
 # %%
 # With ``no_grad`` alone the answers are random. (Dropout doubles those that it keeps,
@@ -425,7 +426,8 @@ other_weight, other_bias = other.weight.item(), other.bias.item()
 print(f"weight {other_weight:.3f}, bias {other_bias:.3f}")
 print(f"at x = 3: {other_weight * 3 + other_bias:.3f}")
 other_losses = [train(x, 3 * x - 2, rate)[1][-1, 2] for rate in [0.5, 0.6]]
-print(f"final loss at 0.5: {other_losses[0]:.0e}, at 0.6: {other_losses[1]:.0e}")
+print(f"final loss at 0.5: {other_losses[0]:.0e}")
+print(f"final loss at 0.6: {other_losses[1]:.0e}")
 
 # %%
 # .. solution::
@@ -472,10 +474,13 @@ def check_teach():
         pupil = nn.Linear(inputs, 1)
         rows, targets = torch.randn(6, inputs), torch.randn(6, 1)
         w, b = pupil.weight.detach().clone(), pupil.bias.detach().clone()
+        start = w
         for _ in range(steps):  # the same descent, by calculus
             miss = rows @ w.T + b - targets
             w, b = w - rate * 2 * miss.T @ rows / 6, b - rate * 2 * miss.mean()
         teach(pupil, rows, targets, rate, steps)
+        moved = not torch.equal(pupil.weight, start)
+        assert moved, "the model that you were handed has not changed"
         expect(pupil.weight, w, f"for the weight with steps={steps}")
         expect(pupil.bias, b, f"for the bias with steps={steps}")
 
