@@ -134,15 +134,16 @@ for _ in range(8):
 # ``item()``, so as to keep the number without the record behind it.
 
 train_losses, val_losses = torch.tensor(history).T  # (8,) each
-print("epoch   training   validation   model.training")
+print("epoch  training  validation  flag")
 for epoch in range(8):
-    losses = f"{train_losses[epoch]:8.4f}   {val_losses[epoch]:10.4f}"
-    print(f"{epoch + 1:5}   {losses}   {flags[epoch][0]}, then {flags[epoch][1]}")
+    losses = f"{train_losses[epoch]:8.4f}  {val_losses[epoch]:10.4f}"
+    print(f"{epoch + 1:5}  {losses} ", *flags[epoch])
 
 # %%
-# Both losses fall, so what the model is learning carries over to other rows. But look
-# across each line. In the first epoch, the model scores {{ train_losses[0]:.2f }} on
-# the rows that it studied and {{ val_losses[0]:.2f }} on rows that it has never seen.
+# The flag is ``True`` in the first half of each epoch and ``False`` in the second. Both
+# losses fall, so what the model is learning carries over to other rows. But look across
+# each line. In the first epoch, the model scores {{ train_losses[0]:.2f }} on the rows
+# that it studied and {{ val_losses[0]:.2f }} on rows that it has never seen.
 # Validation is ahead in every epoch. How?
 #
 # .. check:: (train_losses.diff() < 0).all() and (val_losses.diff() < 0).all() and (val_losses < 0.7 * train_losses).all()
@@ -233,8 +234,8 @@ careful.eval()
 with torch.no_grad():
     loss_function(careful(val_x), val_y)
 
-print("without eval():", *differences(original, careless))
-print("with eval():   ", differences(original, careful) or "nothing changed")
+print("changed with eval():", differences(original, careful))
+print("changed without:", *differences(original, careless), sep="\n  ")
 
 # %%
 # Merely looking at the validation rows has written something about them into the
@@ -255,7 +256,7 @@ print("with eval():   ", differences(original, careful) or "nothing changed")
 from groundup.metrics import mean_squared_error
 
 same_loss = mean_squared_error(2 * val_x + 1, val_y)
-print(f"the rule's validation loss: {same_loss:.4f}, as nn.MSELoss gave {rule_val:.4f}")
+print(f"ours {same_loss:.4f}, nn.MSELoss {rule_val:.4f}")
 
 # %%
 # .. check:: abs(same_loss - rule_val) < 1e-7
@@ -279,7 +280,8 @@ for epoch in range(400):
 
 print("starts as before:", torch.allclose(long_run[:8], torch.tensor(history)))
 print(f"weight {finished.weight.item():.3f}, bias {finished.bias.item():.3f}")
-print(f"training loss {long_run[-1, 0]:.4f}, validation loss {long_run[-1, 1]:.4f}")
+print(f"training loss   {long_run[-1, 0]:.4f}")
+print(f"validation loss {long_run[-1, 1]:.4f}")
 
 figure, axes = plt.subplots()
 axes.loglog(range(1, 401), long_run[:, 0], color=BLUE)
@@ -329,8 +331,8 @@ for repeat in range(1000):
 upsets = (parrot_repeats < repeats).float().mean()  # True counts as 1, False as 0
 low, high = repeats.quantile(torch.tensor([0.05, 0.95]))
 print(f"the same model scores {repeats.mean():.4f} on average")
-print(f"nine times in ten, between {low:.4f} and {high:.4f}")
-print(f"the parrot beats it in {upsets:.0%} of the repeats")
+print(f"nine times in ten: {low:.4f} to {high:.4f}")
+print(f"the parrot wins {upsets:.0%} of the repeats")
 
 # %%
 # On average the model is just above the floor, as it must be. Our ten rows were a lucky
@@ -422,10 +424,12 @@ def check_score():
         pupil.register_forward_hook(
             lambda *_: recording.append(torch.is_grad_enabled())
         )
-        result = score(pupil, val_x, val_y)
+        x, y = torch.rand(6, 1), torch.rand(6, 1)
+        result = score(pupil, x, y)
         case = f"for a model with nn.{type(part).__name__}"
         assert not differences(before, pupil), f"{case}, scoring changed the model"
-        expect(result, mean_squared_error(predict(before, val_x), val_y), case)
+        expect(result, mean_squared_error(predict(before, x), y), case)
+        assert isinstance(result, float), "return a Python float, with item()"
     assert not any(recording), "the model ran while PyTorch was recording"
 
 
