@@ -184,8 +184,8 @@ def unchecked_loss(prediction, target):
 muddled = new_network(seed=0)
 train(muddled, train_x[:100], train_y[:100, 0], unchecked_loss)  # targets: (100,)
 muddled_prediction = predict(muddled, val_x)
-print("its first answers:", muddled_prediction[:4, 0])
-print(f"the mean target:   {train_y[:100].mean():.4f}")
+print("its first answers:", *[f"{answer:.3f}" for answer in muddled_prediction[:3, 0]])
+print(f"the mean target:   {train_y[:100].mean():.3f}")
 print(f"R² = {r_squared(muddled_prediction, val_y):.3f}")
 
 # %%
@@ -257,9 +257,9 @@ def train_together(networks, weight_decay=1e-5):
 
 crowd = [new_network(seed) for seed in range(40)]
 scores = train_together(crowd)
-print(f"seed 0: R² = {scores[0]:.3f} in the crowd, {first_score:.3f} alone\n")
-for ten in scores.sort().values.split(10):
-    print(*[f"{score:.3f}" for score in ten])
+print(f"seed 0: {scores[0]:.3f} in the crowd, {first_score:.3f} alone\n")
+for five in scores.sort().values.split(5):
+    print(*[f"{score:.3f}" for score in five])
 
 # %%
 # Seed 0 scores as it did alone, which checks the shortcut. Now read the sorted scores.
@@ -360,7 +360,7 @@ def directions(network):
 
 counts = torch.tensor([directions(each) for each in crowd])
 nearest = (scores.unsqueeze(1) - predicted).abs().argmin(dim=1)
-print(f"{(counts == nearest).sum()} of 40 are in the group that their folds predict")
+print(f"{(counts == nearest).sum()} of 40 are in the predicted group")
 
 # %%
 # Here is every network, marked by its folds, on top of the three predictions.
@@ -406,14 +406,14 @@ at_end = torch.cat([share_on(each) for each in crowd])
 at_end_undecayed = torch.cat([share_on(each) for each in undecayed])
 pushed_out = (at_start > 0) & (at_start < 1) & ((at_end == 0) | (at_end == 1))
 
-print("units that are       never on   always on   folded")
+print("            never on  always on  folded")
 for name, shares in [
-    ("at the start", at_start),
-    ("trained", at_end),
-    ("trained, no decay", at_end_undecayed),
+    ("untrained", at_start),
+    ("with decay", at_end),
+    ("without", at_end_undecayed),
 ]:
     never, always = (shares == 0).sum(), (shares == 1).sum()
-    print(f"{name:18} {never:10} {always:11} {200 - never - always:8}")
+    print(f"{name:11} {never:8} {always:10} {200 - never - always:7}")
 
 # %%
 # The random start puts {{ ((at_start == 0) | (at_start == 1)).float().mean():.0% }} of
@@ -444,16 +444,17 @@ for name, shares in [
 #
 # The fix: spare units
 # ^^^^^^^^^^^^^^^^^^^^
-# Each unit has some chance of making a useful fold, so use more units. With twenty
-# units, it would be rare for none to land in each direction.
+# Each unit has some chance of making a useful fold, so use more units. With twenty,
+# it is rare for either direction to be missed.
 
 wide_crowd = [new_network(seed, units=20) for seed in range(10)]
 wide_scores = train_together(wide_crowd)
-print(*[f"{score:.3f}" for score in wide_scores])
+for five in wide_scores.split(5):
+    print(*[f"{score:.3f}" for score in five])
 
 winner = wide_crowd[wide_scores.argmax()]  # chosen on the validation rows
 test_score = r_squared(predict(winner, test_x), test_y)
-print(f"the best of them, on the test rows: R² = {test_score:.4f}")
+print(f"the best, on the test rows: R² = {test_score:.4f}")
 
 # %%
 # The groups are gone. All ten fold both ways, and the worst of them, at
@@ -462,6 +463,7 @@ print(f"the best of them, on the test rows: R² = {test_score:.4f}")
 # we scored the test rows, once, and that is the number to report.
 #
 # .. check:: all(directions(each) == 2 for each in wide_crowd) and wide_scores.min() > scores.max() - 0.002 and test_score > 0.998
+# .. check:: len(torch.cat([train_x, val_x, test_x]).unique(dim=0)) == 3000 and test_score == r_squared(predict(winner, test_x), test_y)
 #
 # So, what is five times five?
 # ----------------------------
@@ -541,6 +543,7 @@ def check_learn():
     ]:
         learner = learn(equation)
         assert isinstance(learner, nn.Module), "return the trained network"
+        assert list(learner.parameters()), "your network has no parameters to train"
         x = torch.rand(500, 2)
         score = r_squared(predict(learner, x), equation(*x.T).unsqueeze(1))
         assert score > 0.98, f"for {name}, R² is {score:.3f}: try more units or steps"
