@@ -48,8 +48,9 @@ print("PyTorch", torch.__version__)
 # The experiment
 # --------------
 # Pull a pendulum of length :math:`L` aside by an angle :math:`\theta`, its *amplitude*,
-# and let go. For small swings the period is the textbook :math:`2\pi\sqrt{L/g}`. Wider
-# swings take longer:
+# and let go. The time that it takes to swing across and back is its *period*,
+# :math:`T`. For small swings that is the textbook :math:`2\pi\sqrt{L/g}`, where
+# :math:`g` is the strength of gravity. Wider swings take longer:
 #
 # .. math:: T = 4 \sqrt{L/g} \; K(m), \qquad m = \sin^2(\theta/2).
 #
@@ -67,8 +68,8 @@ print("PyTorch", torch.__version__)
 
 noise = 0.01  # s
 train_x, train_y, val_x, val_y = measure_pendulum(noise)  # x in degrees, y in seconds
-print("training:  ", train_x.shape, train_x.dtype)
-print("validation:", val_x.shape, val_x.dtype)
+print("training:  ", tuple(train_x.shape), train_x.dtype)
+print("validation:", tuple(val_x.shape), val_x.dtype)
 
 figure, axes = plt.subplots()
 axes.plot(train_x, train_y, "o", color=BLUE, alpha=0.5, label="training rows")
@@ -117,8 +118,9 @@ first_loss = residual.square().mean()
 first_loss.backward()
 
 print(f"loss {first_loss:.3f} s²")
-print(f"d loss/d a: autograd {a.grad:.4f}, by hand {(2 * residual).mean():.4f}")
-print(f"d loss/d b: autograd {b.grad:.4f}, by hand {(2 * residual * theta).mean():.4f}")
+print("             autograd   by hand")
+print(f"d loss/d a   {a.grad:8.4f}   {(2 * residual).mean():.4f}")
+print(f"d loss/d b   {b.grad:8.4f}   {(2 * residual * theta).mean():.4f}")
 
 # %%
 # They agree. Both derivatives are negative, so raising either parameter lowers the
@@ -137,7 +139,8 @@ with torch.no_grad():
     b -= 0.1 * b.grad
     second_loss = (a + b * theta - train_y).square().mean()
 
-print(f"a = {a:.3f} s, b = {b:.3f} s/rad, loss {second_loss:.3f} s²")
+print(f"a = {a:.3f} s, b = {b:.3f} s/rad")
+print(f"loss {second_loss:.3f} s²")
 
 # %%
 # One step took the loss from {{ first_loss:.3f }} to {{ second_loss:.3f }} s².
@@ -161,8 +164,8 @@ y_mean, y_std = train_y.mean(), train_y.std(correction=0)
 train_inputs, train_targets = (train_x - x_mean) / x_std, (train_y - y_mean) / y_std
 val_inputs, val_targets = (val_x - x_mean) / x_std, (val_y - y_mean) / y_std
 
-print(f"amplitude: mean {x_mean:.2f}°, standard deviation {x_std:.2f}°")
-print(f"period:    mean {y_mean:.3f} s, standard deviation {y_std:.4f} s")
+print(f"amplitude: mean {x_mean:.2f}°, std {x_std:.2f}°")
+print(f"period:    mean {y_mean:.3f} s, std {y_std:.4f} s")
 print(f"the inputs now run from {train_inputs.min():.1f} to {train_inputs.max():.1f}")
 
 # %%
@@ -184,9 +187,9 @@ print(f"the inputs now run from {train_inputs.min():.1f} to {train_inputs.max():
 #
 # .. math:: y = d + \sum_{j=1}^{64} v_j \tanh(w_j x + c_j).
 #
-# Here :math:`x` and :math:`y` are the standardized amplitude and period. It is like a
-# Fourier series with soft steps in place of sines, except that their widths and
-# positions are fitted too. Each is called a **hidden unit**, and 64 is simply more than
+# Here :math:`x` and :math:`y` are the standardized amplitude and period. Soft steps of the
+# right heights, in the right places, can follow any smooth curve, as a staircase
+# follows a hillside. Each is called a **hidden unit**, and 64 is simply more than
 # enough. In PyTorch the formula is three **layers**, applied in sequence.
 
 
@@ -201,7 +204,8 @@ def new_network():
 torch.manual_seed(0)
 network = new_network()
 parameter_count = sum(parameter.numel() for parameter in network.parameters())
-print(f"{parameter_count} parameters; by hand, 64 w + 64 c + 64 v + 1 d = {3 * 64 + 1}")
+print(f"{parameter_count} parameters")
+print(f"by hand: 64 w + 64 c + 64 v + 1 d = {3 * 64 + 1}")
 
 # %%
 # .. check:: parameter_count == 193
@@ -287,6 +291,7 @@ for step in [1, 10, 100, 1000, 3000]:
 # hundred steps. Would another hundred thousand help?
 #
 # .. check:: val_rms[-1] < noise < 0.1 * val_rms[0]
+# .. check:: abs(val_rms[-1] - (predict_period(network, val_x) - val_y).square().mean().sqrt()) < 1e-5
 # .. check:: val_rms[99] < 0.15 * val_rms[0]
 #
 # Step 5: know when it has finished
@@ -344,9 +349,9 @@ inside = torch.linspace(5, 120, 500).unsqueeze(1)  # (500,) -> (500, 1)
 floor = rms(exact_period(val_x) - val_y)
 true_error = rms(predict_period(network, inside) - exact_period(inside))
 
-print(f"network against validation rows:     {val_rms[-1]:.4f} s")
-print(f"exact curve against validation rows: {floor:.4f} s")
-print(f"network against exact curve:         {true_error:.4f} s")
+print(f"{val_rms[-1]:.4f} s  network against validation")
+print(f"{floor:.4f} s  exact law against validation")
+print(f"{true_error:.4f} s  network against exact law")
 
 # %%
 # The network scores as well as the exact law does, so more training has nothing to win.
@@ -470,7 +475,7 @@ for seed in [1, 2, 3, 4]:
     opinions.append(predict_period(another, torch.tensor([[170.0]])).item())
 
 spread = max(opinions) - min(opinions)
-print("at 170°:", ", ".join(f"{opinion:.2f} s" for opinion in opinions))
+print("at 170°:", *[f"{opinion:.2f}" for opinion in opinions], "s")
 print(f"exact:   {exact_170:.2f} s")
 
 # %%
@@ -495,7 +500,7 @@ def move_edge(edge):
     moved = new_network()
     train(moved, (x - x_mean) / x_std, (y - y_mean) / y_std, steps=1500)
     miss = (predict_period(moved, torch.tensor([[170.0]])) - exact_170).abs().item()
-    print(f"with data up to {edge}°, the error at 170° is {miss:.2f} s")
+    print(f"data up to {edge}°: {miss:.2f} s off at 170°")
     _, axes = plt.subplots()
     draw_curves(axes, predict_period(moved, everywhere), edge)
     axes.set(xlabel="amplitude (°)")
@@ -592,6 +597,7 @@ x, y = scaled[:, :-1], scaled[:, -1:]  # "-1:" keeps y a column, (rows, 1)
 
 model = nn.Sequential(nn.Linear(x.shape[1], 64), nn.Tanh(), nn.Linear(64, 1))
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+print("step   training   validation")
 for step in range(1, 1001):
     model.train()
     optimizer.zero_grad()
@@ -603,7 +609,7 @@ for step in range(1, 1001):
             squares = (model(x) - y).square()
         training_miss = squares[:cut].mean().sqrt() * std[-1]
         typical_miss = squares[cut:].mean().sqrt() * std[-1]
-        print(f"{step:4}: training {training_miss:.3g}, validation {typical_miss:.3g}")
+        print(f"{step:4}   {training_miss:<8.3g}   {typical_miss:.3g}")
 
 # %%
 # Ours settle at the stopwatch's noise again. If yours are both still falling, train for
@@ -622,7 +628,7 @@ assert question.shape == (1, x.shape[1]), "give one value for each input column"
 model.eval()
 with torch.no_grad():
     answer = model(((question - mean[:-1]) / std[:-1]).float()) * std[-1:] + mean[-1:]
-print(f"answer {answer.item():.6g}, with a typical miss of {typical_miss:.2g}")
+print(f"answer {answer.item():.6g}, typical miss {typical_miss:.2g}")
 
 low, high = table[:cut, :-1].aminmax(dim=0)  # least and greatest of each input
 in_range = ((low <= question) & (question <= high)).all().item()
@@ -710,7 +716,7 @@ grade(check_descend)
 
 
 def error_in_seconds(network, degrees, seconds):
-    """``degrees`` and ``seconds`` both have shape (rows,)."""
+    """Both degrees and seconds have shape (rows,)."""
     predicted = predict_period(network, degrees.unsqueeze(1))
     # <solution>
     return rms(predicted - seconds.unsqueeze(1))
