@@ -48,8 +48,9 @@ use_style()
 from groundup.scaling import Standardizer
 
 # %%
-# Make one for the inputs and one for the targets, from the training rows, and pass all
-# the rows through them.
+# Most of that code checks for bad input. What matters is that calling it turns rows
+# into standard units, and ``undo`` turns them back. Make one for the inputs and one for
+# the targets, from the training rows, and pass all the rows through them.
 
 noise = 0.01  # s
 train_x, train_y, val_x, val_y = measure_pendulum(noise)  # degrees and seconds
@@ -61,7 +62,7 @@ validation = scale_x(val_x), scale_y(val_y)  # (40, 1) each
 # %%
 # The loop that trains and scores gets a name too, ``fit_and_validate``. It is made of
 # ``train_step`` and ``predict``, which we wrote in
-# :doc:`/lessons/first_steps/validation_loop`.
+# :doc:`/lessons/first_steps/validation_loop`, and it returns the two learning curves.
 
 from groundup.training import fit_and_validate
 
@@ -88,7 +89,8 @@ healthy_train, healthy_val = in_seconds(
     fit_and_validate(healthy, train, validation, steps=3000)
 )
 healthy_step = first_below_noise(healthy_val)
-print(f"below the noise at step {healthy_step}, {healthy_val[-1]:.4f} s at the end")
+print(f"below the noise at step {healthy_step}")
+print(f"{healthy_val[-1]:.4f} s at the end")
 
 # %%
 # That is our yardstick: the validation error reaches the stopwatch's noise of 0.01 s in
@@ -108,14 +110,12 @@ raw_train, raw_val = in_seconds(
     )
 )
 raw_step = first_below_noise(raw_val)
-print(f"below the noise at step {raw_step}")
+print(f"below the noise at step {raw_step}\n")
 
+print("last 1000 steps   above noise   worst")
 for name, errors in [("standardized", healthy_val), ("in degrees", raw_val)]:
     late = errors[-1000:]
-    print(
-        f"{name:12}  last 1000 steps: {(late > noise).float().mean():3.0%} "
-        f"above the noise, the worst {late.max():.3f} s"
-    )
+    print(f"{name:17} {(late > noise).float().mean():11.0%}   {late.max():.3f} s")
 
 # %%
 # It does get there, which is what makes this mistake hard to notice. But it takes
@@ -214,8 +214,9 @@ model = ScaledModel(healthy, scale_x, scale_y)
 question = torch.tensor([[60.0]])
 bare, wrapped = predict(healthy, question).item(), predict(model, question).item()
 
-print(f"bare {bare:.3f}, wrapped {wrapped:.3f} s, exact {exact_period(60):.3f} s")
-print("saved with the weights:", *dict(model.named_buffers()))
+print(f"bare    {bare:.3f}")
+print(f"wrapped {wrapped:.3f} s, exact {exact_period(60):.3f} s")
+print("saved with the weights:", *dict(model.named_buffers()), sep="\n  ")
 
 # %%
 # The bare network took 60 to mean 60 standard deviations above the mean, and replied in
@@ -325,7 +326,8 @@ print(f"{big_size:,} parameters for {len(few_x)} rows")
 # .. check:: big_size == 66561
 #
 # The loop is correct this time. Every 200 steps it also puts aside a *snapshot*, an
-# independent copy of the model, so that we can look back at what it was doing. This is
+# independent copy of the model, so that we can look back at what it was doing.
+# ``rms_error`` is the square root of ``mean_squared_error``, as a Python float. This is
 # the slowest cell of the lesson; ``fused=True`` asks for a quicker version of the same
 # Adam.
 
@@ -338,7 +340,8 @@ for step in range(1, 8001):
     if step % 200 == 0:
         snapshots[step] = copy.deepcopy(big_model)
 
-print(f"training error: {big_train[-1]:.4f} s (healthy run {healthy_train[-1]:.4f} s)")
+print(f"training error:     {big_train[-1]:.4f} s")
+print(f"in the healthy run: {healthy_train[-1]:.4f} s")
 
 # %%
 # On the training error alone, this model beats the healthy run by a wide margin. That
@@ -350,7 +353,8 @@ print(f"training error: {big_train[-1]:.4f} s (healthy run {healthy_train[-1]:.4
 # .. check:: big_train[-500:].median() < 0.5 * healthy_train[-500:].median()
 # .. check:: big_train[-500:].median() < 0.5 * rms_error(exact_period(few_x), few_y)
 
-print(f"validation error: lowest {big_val.min():.4f} s, last {big_val[-1]:.4f} s")
+print(f"lowest validation error: {big_val.min():.4f} s")
+print(f"last validation error:   {big_val[-1]:.4f} s")
 
 figure, axes = plt.subplots()
 steps = range(1, 8001)
@@ -385,13 +389,13 @@ plt.show()
 # The damage is hundredths of a second on a curve that rises by most of a second, so a
 # plain plot would hide it. Subtract the exact period from everything. A perfect model
 # is then a flat line at zero, and each training row sits at the error that the
-# stopwatch made on it.
+# stopwatch made on it. The shaded band is the size of the noise.
 
 
 def look_back(step):
     off_by = predict(snapshots[step], inside) - exact_period(inside)
     distance = off_by.square().mean().sqrt()
-    print(f"step {step}: {distance:.4f} s rms from the exact curve")
+    print(f"step {step}: {distance:.4f} s from the exact curve")
     _, axes = plt.subplots()
     axes.axhspan(-noise, noise, color=SHADE)
     axes.axhline(0, color=INK, linestyle="--", linewidth=1)
@@ -439,8 +443,8 @@ by_training, by_validation = choose_by(few_x, few_y), choose_by(val_x, val_y)
 print("rms error against the exact curve")
 for rows, step in [("training", by_training), ("validation", by_validation)]:
     error = true_error(snapshots[step])
-    print(f"  step {step:4}, chosen by {rows:10} rows: {error:.4f} s")
-print(f"  the healthy run, with 160 rows:       {true_error(model):.4f} s")
+    print(f"{error:.4f} s  step {step}, best on {rows}")
+print(f"{true_error(model):.4f} s  healthy run, 160 rows")
 
 # %%
 # The model chosen by the validation rows is
@@ -589,9 +593,10 @@ def periods_of(degrees):
 
 # %%
 def check_periods_of():
-    for amplitudes in [[10.0, 15.0, 20.0], [90.0, 110.0], [45.0]]:
+    for amplitudes in [[20.0, 15.0, 10.0], [90.0, 170.0], [45.0]]:
         degrees = torch.tensor(amplitudes).unsqueeze(1)
-        expect(periods_of(degrees), exact_period(degrees), f"for {amplitudes}", 0.01)
+        case = f"for the healthy network's own answers to {amplitudes}"
+        expect(periods_of(degrees), predict(model, degrees), case)
 
 
 grade(check_periods_of)
@@ -624,7 +629,8 @@ flat_in_radians = int((hidden.amax(dim=0) - hidden.amin(dim=0) < 0.1).sum())
 in_radians = (train_x.deg2rad(), train[1]), (val_x.deg2rad(), validation[1])
 _, radian_val = in_seconds(fit_and_validate(new_network(), *in_radians, steps=700))
 radian_step = first_below_noise(radian_val)
-print(f"{flat_in_radians} flat units, below the noise at step {radian_step}")
+print(f"{flat_in_radians} flat units")
+print(f"below the noise at step {radian_step}")
 
 # %%
 # .. solution::

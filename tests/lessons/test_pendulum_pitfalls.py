@@ -29,3 +29,10 @@ def test_big_network_overfits(lesson):
     assert lesson.big_train[-500:].median().item() == approx(0.0024, abs=3e-4)
     assert lesson.big_val.min().item() == approx(0.0102, abs=4e-4)
     assert lesson.big_val[-500:].median().item() == approx(0.0165, abs=1e-3)
+
+
+def test_the_exact_law_is_no_answer_for_the_network(lesson, monkeypatch):
+    checker = lesson.check_periods_of
+    monkeypatch.setitem(checker.__globals__, "periods_of", lesson.exact_period)
+    with pytest.raises(AssertionError, match="the healthy network's own answers"):
+        checker()
