@@ -102,7 +102,7 @@ plt.show()
 # carries straight on. Let's try each feature with each activation function.
 
 curves, val_errors, short_by = {}, {}, {}
-print("feature        activation   validation   short at 170°")
+print("network            validation  short by")
 for name, feature in features.items():
     for activation in [nn.Tanh, nn.ReLU]:
         model = fitted_model(feature(train_x), train_y, activation)
@@ -110,15 +110,15 @@ for name, feature in features.items():
         val_errors[key] = rms_error(predict(model, feature(val_x)), val_y)
         curves[key] = predict(model, feature(amplitudes))
         short_by[key] = (exact_curve - curves[key])[170].item()
-        print(f"{name:15}{key[1]:13}{val_errors[key]:.4f} s     {short_by[key]:.2f} s")
+        print(f"{name:13}{key[1]:6}{val_errors[key]:.4f} s    {short_by[key]:.2f} s")
 
 best = "−ln cos(θ/2)", "ReLU"
 others = [short for key, short in short_by.items() if key != best]
 
 # %%
 # Read the validation column first: all six are at the noise floor. Then the last
-# column: five are {{ min(others):.1f }} to {{ max(others):.1f }} s short, and the sixth
-# only {{ short_by[best]:.1f }} s.
+# column: at 170°, five are {{ min(others):.1f }} to {{ max(others):.1f }} s short, and
+# the sixth only {{ short_by[best]:.1f }} s.
 #
 # .. check:: all(0.75 * noise < error < noise for error in val_errors.values())
 # .. check:: 1.3 < min(others) and max(others) < 2 and 0.1 < short_by[best] < 0.55
@@ -185,7 +185,8 @@ x = random_pendulums(400)
 y = time_swings(x)
 spread_model = fitted_model(x[:320], y[:320])  # the last 80 are validation rows
 spread_val = rms_error(predict(spread_model, x[320:]), y[320:])
-print(f"inputs {tuple(x.shape)}, validation error {spread_val:.4f} s")
+print("inputs", tuple(x.shape))
+print(f"validation error {spread_val:.4f} s")
 
 # %%
 # That is {{ spread_val / noise:.1f }} times the noise. A surface takes longer to learn
@@ -249,7 +250,7 @@ plt.show()
 #    that line, and grows to {{ tied_error.max():.2f }} s away from it.
 #
 # The first model is within the noise over
-# {{ 100 * (spread_error < noise).float().mean():.0f }} % of the grid, and at its worst
+# {{ (spread_error < noise).float().mean():.0% }} of the grid, and at its worst
 # on the rim, where it has rows on one side only. The second is wrong by up to
 # {{ tied_error.max() / noise:.0f }} times the noise, over whole regions, for questions
 # in which *each* input lies inside its training range. It never saw a long rod make a
@@ -308,12 +309,12 @@ full = gradient(untrained, *dataset.tensors)  # (257,)
 estimates = torch.stack([gradient(untrained, *batch) for batch in loader])  # (125, 257)
 cosines = torch.cosine_similarity(estimates, full, dim=1)
 mismatch = (estimates.mean(dim=0) - full).abs().max()
-print(f"batches against the full gradient: median cosine {cosines.median():.3f}")
-print(f"their mean against the full gradient: largest difference {mismatch:.0e}")
+print(f"one batch: median cosine {cosines.median():.3f}")
+print(f"mean of all batches: off by {mismatch:.0e}")
 
 # %%
 # At this early stage a batch points nearly the right way, for
-# {{ 100 * 64 / len(dataset):.1f }} % of the arithmetic, and its errors average out: the
+# {{ 64 / len(dataset):.1% }} of the arithmetic, and its errors average out: the
 # mean over all the batches is the full gradient, to rounding.
 #
 # .. check:: cosines.median() > 0.95 and mismatch < 1e-4
@@ -344,6 +345,7 @@ all_at_once = train_in_batches([dataset.tensors])  # a list of one batch
 shuffled = train_in_batches(loader)
 in_order = train_in_batches(DataLoader(dataset, batch_size=64))
 
+print("                       epoch 1  epoch 8")
 figure, axes = plt.subplots()
 for errors, label, style, colour, align in [
     (all_at_once, "all rows at once", "s-", GREY, "bottom"),
@@ -352,7 +354,7 @@ for errors, label, style, colour, align in [
 ]:
     axes.semilogy(range(1, 9), errors, style, color=colour)
     axes.text(8.2, errors[-1], label, color=colour, va=align)
-    print(f"{label:22} epoch 1: {errors[0]:.3f} s   epoch 8: {errors[-1]:.3f} s")
+    print(f"{label:22} {errors[0]:.3f} s  {errors[-1]:.3f} s")
 axes.axhline(noise, color=INK, linestyle="--", linewidth=1)
 axes.text(1, 0.0108, "noise", color=INK)
 axes.set(xlabel="epoch", ylabel="validation rms error (s)")
@@ -367,9 +369,10 @@ plt.show()
 #
 # All three runs looked at every row eight times. One epoch of shuffled batches beat all
 # eight epochs of the full batch, because {{ len(loader) }} rough steps go further than
-# a few exact ones. Batches also bound the memory that a step needs, however large the
-# data.
+# a few exact ones. (The full batch has only reached the first of Adam's ripples.)
+# Batches also bound the memory that a step needs, however large the data.
 #
+# .. check:: min(all_at_once) < all_at_once[-1] < all_at_once[0]
 # .. check:: shuffled[0] < 0.6 * min(all_at_once) and shuffled[-1] < 2 * noise
 #
 # In file order, the same number of steps ends {{ in_order[-1] / shuffled[-1]:.0f }}
@@ -497,9 +500,14 @@ def loss_over(model, loader):
 # %%
 def check_loss_over():
     x = torch.arange(10.0).unsqueeze(1)
+    model, seen = nn.Tanh(), []
+    model.register_forward_hook(lambda _, inputs, output: seen.append(len(output)))
     for size, y in [(5, 0 * x), (8, 0 * x), (3, 3 * x), (64, x + 2)]:
-        result = loss_over(nn.Identity(), DataLoader(TensorDataset(x, y), size))
-        expect(result, (x - y).square().mean(), f"for 10 rows in batches of {size}")
+        seen.clear()
+        result = loss_over(model, DataLoader(TensorDataset(x, y), size))
+        case = f"for 10 rows in batches of {size}"
+        expect(result, (x.tanh() - y).square().mean(), case)
+        assert max(seen) <= size, f"{case}, the model was given {max(seen)} at once"
 
 
 grade(check_loss_over)
@@ -518,13 +526,15 @@ grade(check_loss_over)
 # out, and fit a straight line. Predict whether it reaches the noise floor, and whether
 # it beats the five poor networks at 170°. Then run the cell.
 #
-# .. hint:: Look at the third panel of the first figure. Which way does the curve bend?
+# .. hint:: Look again at the period plotted against this feature. Could a ruler laid
+#    along the shaded part reach the rest?
 
 log_feature = features["−ln cos(θ/2)"]
 line = fitted_model(log_feature(train_x), train_y, nn.Identity)  # no bend: one line
 line_val = rms_error(predict(line, log_feature(val_x)), val_y)
 line_short = (exact_curve - predict(line, log_feature(amplitudes)))[170].item()
-print(f"validation {line_val:.4f} s, short at 170° by {line_short:.2f} s")
+print(f"validation error {line_val:.4f} s")
+print(f"short at 170° by {line_short:.2f} s")
 
 # %%
 # .. solution::
