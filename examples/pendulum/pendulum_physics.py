@@ -49,9 +49,10 @@ use_style()
 # So far SciPy has computed it for us. But autograd records only PyTorch's operations,
 # so a gradient can't pass through SciPy, and PyTorch has no elliptic integral. Gauss
 # found a way to compute this one with nothing but arithmetic. Take two numbers, and
-# replace them by their arithmetic mean and their geometric mean, again and again. They
-# close in on a common value, the *arithmetic-geometric mean*. Start from 1 and
-# :math:`\cos(\theta/2)`, and the stretch is one over that value.
+# replace them by their arithmetic mean :math:`(a + b)/2` and their geometric mean
+# :math:`\sqrt{ab}`, again and again. They close in on a common value, the
+# *arithmetic-geometric mean*. Start from 1 and :math:`\cos(\theta/2)`, and the stretch
+# is one over that value.
 
 
 def exact_stretch(theta, rounds=6):  # theta in radians
@@ -94,8 +95,9 @@ period(angle, gravity).backward()
 
 by_hand = -exact_period(wide) / (2 * true_g)
 by_slope = (exact_period(wide + 0.001) - exact_period(wide - 0.001)) / 0.002
-print(f"dT/dg: autograd {gravity.grad:.6f}, by hand {by_hand:.6f}")
-print(f"dT/dθ: autograd {angle.grad:.6f}, from SciPy {by_slope:.6f}")
+print("         autograd    expected")
+print(f"dT/dg   {gravity.grad:9.6f}   {by_hand:9.6f}")
+print(f"dT/dθ   {angle.grad:9.6f}   {by_slope:9.6f}")
 
 # %%
 # .. check:: abs(gravity.grad - by_hand) < 1e-9 and abs(angle.grad - by_slope) < 1e-6
@@ -135,7 +137,8 @@ def fitted(model, x=train_x, y=train_y):
 law = fitted(Pendulum())
 g = law.g.item()
 law_val = rms_error(predict(law, val_x), val_y)
-print(f"g = {g:.4f} m/s², validation error {law_val:.4f} s")
+print(f"g = {g:.4f} m/s²")
+print(f"validation error {law_val:.4f} s")
 
 # %%
 # The data were made with g = 9.81 m/s², and the validation error is at the noise floor.
@@ -170,7 +173,8 @@ amplitudes = torch.arange(180.0).unsqueeze(1)  # (180, 1), one for each degree
 network_error = (predict(network, amplitudes) - exact_period(amplitudes)).abs()
 law_error = (predict(law, amplitudes) - exact_period(amplitudes)).abs()
 network_miss, law_miss = network_error[170].item(), law_error[170].item()
-print(f"error at 170°: network {network_miss:.4f} s, law {law_miss:.4f} s")
+print(f"network's error at 170°: {network_miss:.4f} s")
+print(f"law's error at 170°:     {law_miss:.4f} s")
 
 # %%
 # The gap is so wide that only a logarithmic axis can show both.
@@ -215,8 +219,9 @@ plt.show()
 # .. math:: \sigma_g = \frac{s}{\sqrt{\sum_i (\partial T_i / \partial g)^2}}.
 #
 # Here :math:`s` is the noise. We estimate it from the **residuals**, the measured
-# periods minus the fitted ones. The sum says how strongly the predictions react to g:
-# the more they do, the more tightly the data pin it down.
+# periods minus the fitted ones. Each :math:`\partial T_i / \partial g` is the slope of
+# one row's prediction with respect to g. The more strongly the predictions react to g,
+# the more tightly the data pin it down.
 #
 # We need one derivative for each row, and ``backward()`` gives only their total. So we
 # hand each row its own copy of g.
@@ -235,7 +240,7 @@ print(f"g = {g:.3f} ± {g_error:.3f} m/s²")
 
 # %%
 # The truth is {{ abs(g - true_g) / g_error:.1f }} standard errors away. That is
-# reassuring, but one experiment can't test an error bar. The promise is that about 68 %
+# reassuring, but one experiment can't test an error bar. The promise is that about 68%
 # of experiments land within one standard error of the truth, and in a simulation we can
 # afford to run a thousand.
 #
@@ -249,8 +254,10 @@ print(f"g = {g:.3f} ± {g_error:.3f} m/s²")
 repeats = exact_period(train_x) + noise * torch.randn(160, 1000)
 estimates = fitted(Pendulum(g=[5.0] * 1000), y=repeats).g.detach()  # (1000,)
 covered = ((estimates - true_g).abs() < g_error).float().mean()
-print(f"mean {estimates.mean():.3f}, standard deviation {estimates.std():.4f} m/s²")
-print(f"within one standard error ({g_error:.4f}) of the truth: {covered:.0%}")
+print(f"mean               {estimates.mean():.4f} m/s²")
+print(f"standard deviation {estimates.std():.4f} m/s²")
+print(f"our standard error {g_error:.4f} m/s²")
+print(f"{covered:.0%} lie within that of the truth")
 
 figure, axes = plt.subplots(figsize=(5.6, 3))
 axes.hist(estimates, bins=30, color=GREY, alpha=0.5)
@@ -268,9 +275,9 @@ plt.show()
 #    wide as the body of the bell.
 #
 # The formula, from a single experiment, foretold the spread of a thousand to within
-# {{ 100 * abs(g_error / estimates.std() - 1):.0f }} %. It has to estimate the noise
+# {{ abs(g_error / estimates.std() - 1):.0% }}. It has to estimate the noise
 # from 160 residuals, so it is a little uncertain itself, and its bar covers
-# {{ 100 * covered:.0f }} % in place of 68 %.
+# {{ covered:.0% }} in place of 68%.
 #
 # .. check:: abs(g_error / estimates.std() - 1) < 0.15 and 0.6 < covered < 0.76
 # .. check:: abs(estimates.mean() - true_g) < 0.2 * g_error
@@ -293,16 +300,15 @@ models = {
     "exact": law,
 }
 errors_off = {}
-print("law         g (m/s²)        standard errors off   validation")
+print("law         g (m/s²)        validation")
 for name, model in models.items():
     error, val = standard_error(model), rms_error(predict(model, val_x), val_y)
     errors_off[name] = abs(model.g.item() - true_g) / error
-    result = f"{model.g.item():.3f} ± {error:.3f}"
-    print(f"{name:12}{result}{errors_off[name]:14.1f}{val:17.4f} s")
+    print(f"{name:12}{model.g.item():.3f} ± {error:.3f}   {val:.4f} s")
 
 # %%
-# Both fits finished, and each claims to know g to better than 2 %. The corrected law is
-# the dangerous one, because {{ models["corrected"].g.item():.2f }} m/s² looks like a
+# Each wrong law claims to know g to better than 2%. The corrected law is the dangerous
+# one, because {{ models["corrected"].g.item():.2f }} m/s² looks like a
 # respectable result. Yet it is {{ errors_off["corrected"]:.0f }} standard errors from
 # the truth. The optimizer bent g to make up for the missing physics, and a standard
 # error allows only for noise.
@@ -335,8 +341,9 @@ plt.show()
 #    second. The corrected law's lie below zero up to about 85°, then climb out of the
 #    band. The exact law's scatter evenly within it.
 #
-# Note the three vertical scales. Both wrong laws leave a curve behind, and the curve
-# says what is missing: something that makes wide swings slower still.
+# Note the three vertical scales: the shaded band is the same in each, twice the noise
+# on either side of zero. Both wrong laws leave a curve behind, and the curve says what
+# is missing: something that makes wide swings slower still.
 #
 # Two numbers can back up your eye. One is the rms residual divided by the noise, which
 # should be about 1. The other doesn't even need the noise. Sort the rows by amplitude,
@@ -353,9 +360,9 @@ def neighbour_correlation(x, residuals):
 
 sizes = {name: r.square().mean().sqrt() / noise for name, r in residuals.items()}
 patterns = {name: neighbour_correlation(train_x, r) for name, r in residuals.items()}
-print("law         rms / noise   neighbour correlation")
+print("law         rms / noise   correlation")
 for name in models:
-    print(f"{name:12}{sizes[name]:8.1f}{patterns[name]:18.2f}")
+    print(f"{name:12}{sizes[name]:11.1f}{patterns[name]:14.2f}")
 
 # %%
 # Only the exact law passes, and neither test used the true g. (With 160 rows, chance
@@ -376,7 +383,7 @@ def fit_up_to(limit):
     x, y = train_x[keep], train_y[keep]
     model = fitted(Pendulum(stretch=corrected), x, y)
     result = model.g.item(), standard_error(model, x, y)
-    print(f"{len(x)} rows up to {limit}°: g = {result[0]:.3f} ± {result[1]:.3f} m/s²")
+    print(f"{len(x)} rows: g = {result[0]:.3f} ± {result[1]:.3f} m/s²")
     _, axes = plt.subplots(figsize=(5.6, 3))
     axes.axhspan(-2 * noise, 2 * noise, color=SHADE)
     axes.axhline(0, color=INK, linestyle="--", linewidth=1)
@@ -416,8 +423,8 @@ print(f"validation error {rms_error(predict(misread, val_x), val_y):.4f} s")
 # %%
 # The fit is exactly as good as before, and g is
 # {{ abs(misread.g - true_g) / standard_error(misread):.0f }} standard errors out. The
-# law contains only the ratio :math:`L/g`, so a length 1 % too long is hidden perfectly
-# by a g 1 % too large. This is a **systematic error**: it is the same in every row, so
+# law contains only the ratio :math:`L/g`, so a length 1% too long is hidden perfectly
+# by a g 1% too large. This is a **systematic error**: it is the same in every row, so
 # more rows won't average it away. Clean residuals show that a model *can* describe the
 # data. Whether its parameters are right also depends on everything that you told it.
 #
@@ -512,12 +519,8 @@ def check_bootstrap_error():
         (g_on_paper, train_x, train_y, "g", g_error),
         (lambda x, y: y.mean(), val_x, val_y, "a mean", val_y.std() / 40**0.5),
     ]:
-        result = bootstrap_error(estimate, x, y)
-        assert result is not None, "your result is None: is a return missing?"
-        assert 0.75 < result / expected < 1.25, (
-            f"for {name} from {len(x)} rows, you got {result:.4f}, "
-            f"expected about {expected:.4f}"
-        )
+        case = f"for the error bar of {name} from {len(x)} rows, give or take a quarter"
+        expect(bootstrap_error(estimate, x, y), expected, case, 0.25 * expected)
 
 
 grade(check_bootstrap_error)
@@ -540,12 +543,13 @@ grade(check_bootstrap_error)
 # .. hint:: What happens to the predictions if you double both?
 
 found = []
+print("g (m/s²)   L (m)   validation")
 for guess in [5.0, 10.0, 20.0]:
     both = fitted(Pendulum(g=guess, length=nn.Parameter(torch.tensor(2.0))))
     gravity, length = both.g.item(), both.length.item()
     val = rms_error(predict(both, val_x), val_y)
     found.append((gravity, length, val))
-    print(f"g = {gravity:6.3f} m/s², L = {length:.3f} m, validation {val:.4f} s")
+    print(f"{gravity:8.3f}   {length:.3f}   {val:.4f} s")
 
 # %%
 # .. solution::
