@@ -82,9 +82,8 @@ axes.axvspan(0, 291.5, color=SHADE)
 axes.plot(k, wave, color=GREY, linewidth=1)
 axes.plot(k[60:72], train_x[60], "o", color=BLUE, markersize=3)
 axes.plot(72, train_y[60], "*", color=ORANGE, markersize=11)
-axes.annotate(
-    "window", (62, -0.1), (52, -1.4), color=BLUE, arrowprops={"arrowstyle": "-"}
-)
+pointer = {"arrowstyle": "->", "color": BLUE}
+axes.annotate("window", (61, -0.3), (52, -1.4), color=BLUE, arrowprops=pointer)
 axes.text(72, 1.15, "target", color=ORANGE, ha="center")
 axes.text(286, 1.15, "training", ha="right")
 axes.text(298, 1.15, "validation")
@@ -240,8 +239,9 @@ def autoregression(x, y, count):
 
 weights = autoregression(train_x, train_y, count=2)
 recurrence_mse = mean_squared_error(val_x[:, -2:, 0] @ weights, val_y)
-print(f"weights {weights[0, 0]:.5f} and {weights[1, 0]:.5f}, MSE {recurrence_mse:.0e}")
+print(f"weights {weights[0, 0]:.5f} and {weights[1, 0]:.5f}")
 print(f"2 cos(0.1) = {2 * math.cos(0.1):.5f}")
+print(f"validation MSE {recurrence_mse:.0e}")
 
 # %%
 # That error is float32's rounding and nothing more. The fit has found an identity of
@@ -264,7 +264,8 @@ patient = Forecaster()
 _, val_losses = fit_and_validate(patient, (train_x, train_y), (val_x, val_y), 1000)
 epochs = torch.arange(1, 1001)
 passes_ruler = epochs[val_losses < line_mse][0]
-print(f"passes the ruler in epoch {passes_ruler}, and ends at {val_losses[-1]:.1e}")
+print(f"passes the ruler in epoch {passes_ruler}")
+print(f"final validation MSE {val_losses[-1]:.1e}")
 
 # %%
 figure, axes = plt.subplots(figsize=(5.6, 4.2))
@@ -304,7 +305,8 @@ plt.show()
 #
 # .. math:: x_k = 1 - 1.4\,x_{k-1}^2 + 0.3\,x_{k-2}.
 #
-# We keep everything else the same, and let the autoregression use all twelve values.
+# We train the same network on it for 400 epochs, and let the autoregression use all
+# twelve values.
 
 values = [0.0, 0.0]
 while len(values) < 400:
@@ -329,6 +331,22 @@ for name, mse in scores.items():
     print(f"{name:15} MSE {mse:.4f}")
 
 # %%
+figure, panels = plt.subplots(2, sharex=True, sharey=True, figsize=(5.6, 3.8))
+for axes, name, colour in [
+    (panels[0], "autoregression", ORANGE),
+    (panels[1], "LSTM", BLUE),
+]:
+    axes.plot(k[292:322], later_y[:30], "--", color=INK, linewidth=1)
+    axes.plot(k[292:322], guesses[name][:30], "o", color=colour, markersize=5)
+    axes.set(title=f"{name} (dots) and the series (dashed)", ylabel="value")
+axes.set(xlabel="time k")
+plt.show()
+
+# %%
+# .. description:: Thirty validation values of the Hénon map, as a jagged line, drawn
+#    twice. The autoregression's predictions miss many of its corners. The LSTM's lie on
+#    every one.
+#
 # Now the ruler comes last, and the LSTM beats the best baseline
 # {{ scores["autoregression"] / scores["LSTM"]:,.0f }} times over. No weighted sum can
 # square a number, and a network can learn to. With your own data you won't know in
@@ -338,7 +356,7 @@ for name, mse in scores.items():
 # .. check:: max(scores, key=scores.get) == "ruler" and scores["autoregression"] < scores["persistence"]
 # .. check:: scores["autoregression"] > 100 * scores["LSTM"]
 #
-# The mistake that raises no error
+# When rows and time change places
 # --------------------------------
 # We passed ``batch_first=True`` without comment. By default, ``nn.LSTM`` expects (time,
 # rows, features). Leave the argument out, and it takes our 280 windows of 12 moments
@@ -349,7 +367,8 @@ crossed = Forecaster()
 crossed.lstm = nn.LSTM(input_size=1, hidden_size=16)  # no batch_first
 crossed_losses = fit(crossed, train_x, train_y, steps=150)
 crossed_mse = mean_squared_error(predict(crossed, val_x), val_y)
-print(f"training MSE {crossed_losses[-1]:.4f}, validation MSE {crossed_mse:.4f}")
+print(f"training MSE   {crossed_losses[-1]:.4f}")
+print(f"validation MSE {crossed_mse:.4f}")
 
 # %%
 # It even seems to learn. This LSTM reads *down the rows*, and since our rows are in
@@ -372,13 +391,14 @@ def one_at_a_time(model, windows):
 
 figure, panels = plt.subplots(2, sharex=True, sharey=True, figsize=(5.6, 4.2))
 change = {}
+print("largest change in a prediction")
 for axes, name, network, colour in [
     (panels[0], "without batch_first", crossed, ORANGE),
     (panels[1], "with batch_first=True", model, BLUE),
 ]:
     together, alone = predict(network, val_x), one_at_a_time(network, val_x)
     change[name] = (together - alone).abs().max()
-    print(f"{name}: predictions change by up to {change[name]:.3f}")
+    print(f"{name:22} {change[name]:.3f}")
     axes.plot(k[292:], together, color=GREY, label="all rows together")
     axes.plot(k[292:], alone, "o", color=colour, markersize=3, label="one at a time")
     axes.set(title=name, ylabel="prediction")
@@ -444,6 +464,10 @@ def check_skill():
             prediction = y + share * (x[:, -1] - y)
             case = f"for misses {share:g} times the size of persistence's"
             expect(skill(prediction, x, y), 1 - share**2, case)
+        misses = (x[:, -1] - y).square()
+        prediction = torch.cat([x[:10, -1], y[10:]])
+        case = "for persistence in ten rows and no error in the rest (divide two MSEs)"
+        expect(skill(prediction, x, y), misses[10:].sum() / misses.sum(), case)
 
 
 grade(check_skill)
@@ -472,7 +496,7 @@ plain = Forecaster()
 plain.activation = nn.Identity()
 fit(plain, train_x, train_y, steps=50)
 plain_mse = mean_squared_error(predict(plain, val_x), val_y)
-print(f"validation MSE without the tanh: {plain_mse:.4f}")
+print(f"MSE without the tanh: {plain_mse:.4f}")
 
 # %%
 # .. solution::
