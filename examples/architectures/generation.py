@@ -58,7 +58,7 @@ for epoch in range(1, 1001):
 
 one_ahead = predict(stages[50], val_x)  # (108, 1)
 one_ahead_mse = mean_squared_error(one_ahead, val_y)
-print(f"validation MSE, one moment ahead: {one_ahead_mse:.4f}")
+print(f"MSE one moment ahead: {one_ahead_mse:.4f}")
 
 # %%
 # It is easy to read that as a forecast of 108 values. It is really 108 forecasts of one
@@ -95,10 +95,11 @@ def roll_out(model, windows, count, noise=0.0):
 rollout = roll_out(stages[50], val_x[:1], 108)[0]  # (108, 1)
 rollout_mse = mean_squared_error(rollout, val_y)
 zero_mse = val_y.square().mean()
-print(f"rollout MSE {rollout_mse:.2f}; always answering zero: {zero_mse:.2f}")
+print(f"the rollout:  MSE {rollout_mse:.2f}")
+print(f"always zero:  MSE {zero_mse:.2f}")
 
 # %%
-# Worse than no forecast at all. Let's see the two kinds of prediction side by side.
+# That is worse than no forecast at all. Here are the two kinds of prediction together.
 
 horizon = torch.arange(1, 109)
 
@@ -106,8 +107,8 @@ horizon = torch.arange(1, 109)
 def compare(epochs):
     forced = predict(stages[epochs], val_x)
     alone = roll_out(stages[epochs], val_x[:1], 108)[0]
-    mses = [mean_squared_error(guess, val_y) for guess in (forced, alone)]
-    print(f"{epochs} epochs: MSE {mses[0]:.1e} with a teacher, {mses[1]:.1e} without")
+    print(f"with a teacher: MSE {mean_squared_error(forced, val_y):.6f}")
+    print(f"without:        MSE {mean_squared_error(alone, val_y):.6f}")
     _, (top, bottom) = plt.subplots(2, sharex=True, sharey=True, figsize=(5.6, 4.4))
     for axes, guess, colour in [(top, forced, BLUE), (bottom, alone, ORANGE)]:
         axes.plot(horizon, val_y, "--", color=INK, linewidth=1.2)
@@ -161,11 +162,12 @@ class TwoTerms(nn.Module):
 
 exact_a = 2 * math.cos(0.1)
 results = {}
+print("MSE       one moment ahead  rollout")
 for name, a in [("exact", exact_a), ("0.1% low", 0.999 * exact_a)]:
     forced = mean_squared_error(predict(TwoTerms(a), val_x), val_y)
     alone = mean_squared_error(roll_out(TwoTerms(a), val_x[:1], 108)[0], val_y)
     results[name] = forced, alone
-    print(f"{name:10} one moment ahead {forced:.0e}, rollout {alone:.0e}")
+    print(f"{name:9} {forced:16.0e} {alone:8.0e}")
 
 # %%
 # With the exact rule the rollout is fine, so the loop itself is not to blame. With
@@ -182,13 +184,15 @@ wrong_omega = math.acos(0.999 * exact_a / 2)
 opposed = round(math.pi / (wrong_omega - 0.1))  # moments until half a period is gained
 wave = torch.sin(0.1 * torch.arange(292, 692))  # the truth, from the same start
 drifting = roll_out(TwoTerms(0.999 * exact_a), val_x[:1], 400)[0, :, 0]
-print(f"ω = {wrong_omega:.4f} in place of 0.1: upside down after {opposed} moments")
+print(f"ω = {wrong_omega:.4f} in place of 0.1")
+print(f"upside down after {opposed} moments")
 
 figure, axes = plt.subplots(figsize=(5.6, 2.9))
 axes.plot(range(1, 401), wave, "--", color=INK, linewidth=1.2, label="true wave")
 axes.plot(range(1, 401), drifting, color=ORANGE, label="rollout, 0.1% low")
-axes.axvline(opposed, color=GREY, linewidth=1)
-axes.set(xlabel="moments ahead", ylabel="value", ylim=(-1.1, 1.1))
+axes.vlines(opposed, -1.1, 1.1, color=GREY, linewidth=1)
+axes.text(opposed, 1.15, "upside down", color=GREY, ha="center")
+axes.set(xlabel="moments ahead", ylabel="value", ylim=(-1.1, 1.4))
 figure.legend(loc="outside upper left", ncols=2)
 plt.show()
 
@@ -210,7 +214,8 @@ plt.show()
 # So score a model the way you will use it. One rollout can be lucky, so we start one
 # from each of 16 validation windows, spread over a period, and take the rms error at
 # each horizon. They all run together as one batch. The baseline is the error of
-# answering zero, :math:`1/\sqrt{2}`.
+# answering zero, :math:`1/\sqrt{2}`. We will call a forecast useful until its error
+# first passes 0.1.
 
 starts = torch.arange(0, 64, 4)
 ahead = torch.arange(1, 1001)
@@ -221,8 +226,8 @@ error, reach = {}, {}
 for epochs in [50, 100, 1000]:
     rollouts = roll_out(stages[epochs], val_x[starts], 1000)[:, :, 0]
     error[epochs] = (rollouts - truth).square().mean(dim=0).sqrt()  # (1000,)
-    reach[epochs] = (error[epochs] < 0.1).cumprod(dim=0).sum()  # until the first miss
-    print(f"{epochs:4} epochs: rms error below 0.1 for {reach[epochs]} moments")
+    reach[epochs] = ahead[error[epochs] > 0.1][0] - 1
+    print(f"{epochs:4} epochs: useful for {reach[epochs]:3} moments")
 
 # %%
 figure, axes = plt.subplots()
@@ -231,6 +236,8 @@ for epochs, colour in [(50, ORANGE), (100, BLUE), (1000, GREEN)]:
     axes.text(0.9, error[epochs][0], f"{epochs} epochs", color=colour, ha="right")
 axes.axhline(1 / math.sqrt(2), color=GREY, linestyle="--", linewidth=1)
 axes.text(0.12, 0.82, "always zero", color=GREY)
+axes.axhline(0.1, color=GREY, linestyle=":", linewidth=1)
+axes.text(0.12, 0.115, "useful below here", color=GREY)
 axes.set(xlabel="moments ahead", ylabel="rms error", xlim=(0.1, 1000))
 axes.set_xticks([1, 10, 100, 1000], ["1", "10", "100", "1,000"])
 axes.set_xticks([], minor=True)
@@ -244,10 +251,10 @@ plt.show()
 # Training for longer is a real fix. It stretches the useful horizon from
 # {{ reach[50] }} moments to {{ reach[1000] }}. Over 108 moments and all 16 starts, the
 # MSE falls from {{ error[50][:108].square().mean():.2f }} to
-# {{ error[1000][:108].square().mean():.4f }}. Gains in the loss that looked too small
-# to matter have mattered a great deal. But every curve still climbs until it meets the
-# baseline: a better model puts off the drift, and does not end it. Quote a forecast's
-# error together with its horizon.
+# {{ error[1000][:108].square().mean():.4f }}. Improvements in the loss that looked
+# too small to matter have mattered a great deal. But every curve still climbs until it
+# meets the baseline: a better model puts off the drift, and does not end it. Quote a
+# forecast's error together with its horizon.
 #
 # .. check:: reach[50] < reach[100] < reach[1000] and reach[50] < 10 and reach[1000] > 100
 # .. check:: error[50][:108].square().mean() > 0.3 and error[1000][:108].square().mean() < 0.003
@@ -256,7 +263,7 @@ plt.show()
 # When the future is not settled
 # ------------------------------
 # The wave had one right continuation. Most series have many. Picture a swing in a gusty
-# wind: friction slows it, and at every moment it gets a random push.
+# wind: friction slows it, and at every moment it gets a random push:
 #
 # .. math:: x_k = 1.8\,x_{k-1} - 0.9\,x_{k-2} + 0.15\,\varepsilon_k,
 #
@@ -274,26 +281,26 @@ x, y = sliding_windows(swing, length=12)  # 6,000 rows: 1,000 + 1,000 + 4,000
 gusty = Forecaster()
 fit(gusty, x[:1000], y[:1000], steps=250)
 miss = rms_error(predict(gusty, x[1000:2000]), y[1000:2000])
-print(f"validation rms error {miss:.3f}, size of the pushes 0.15")
+print(f"validation rms error {miss:.3f}")
 
 # %%
-# Nothing can predict the pushes, so 0.15 is the noise floor, and the model is close to
-# it. More training has little to offer. Now roll it out for 100 moments, from every
-# tenth window of the test rows.
+# Nothing can predict the pushes, so their size, 0.15, is the noise floor, and the model
+# is close to it. More training has little to offer. Now roll it out for 100 moments,
+# from every tenth window of the test rows. To see how much motion is left at the end, we
+# take the *spread*, or standard deviation, of the last 20 values.
 #
 # .. check:: 0.14 < miss < 0.175
 
 test_starts = torch.arange(2000, 5900, 10)
 futures = torch.stack([y[start : start + 100] for start in test_starts])  # the truth
 best_guesses = roll_out(gusty, x[test_starts], 100)  # (390, 100, 1), like futures
-print(f"spread of the last 20 values: real {futures[:, -20:].std():.2f},", end=" ")
-print(f"generated {best_guesses[:, -20:].std():.2f}")
+print(f"real spread:      {futures[:, -20:].std():.2f}")
+print(f"generated spread: {best_guesses[:, -20:].std():.2f}")
 
 # %%
-# The spread is the standard deviation. The real swing never stops, and the generated
-# one dies away. This time the model is not at fault. A network trained on the MSE
-# predicts the *mean* of the possible next values. The mean push is zero, so we have
-# generated a swing on a day with no wind.
+# The real swing never stops, and the generated one dies away. This time the model is
+# not at fault. A network trained on the MSE predicts the *mean* of the possible next
+# values. The mean push is zero, so we have generated a swing on a day with no wind.
 #
 # .. check:: best_guesses[:, -20:].std() < 0.15 * futures[:, -20:].std()
 #
@@ -307,8 +314,8 @@ print(f"generated {best_guesses[:, -20:].std():.2f}")
 
 samples = roll_out(gusty, x[test_starts], 100, noise=miss)
 exact_spread = 0.15 * math.sqrt(1.9 / (0.1 * (1.9**2 - 1.8**2)))
-print(f"spread of the last 20 values: sampled {samples[:, -20:].std():.2f},", end=" ")
-print(f"exact {exact_spread:.2f}")
+print(f"sampled spread: {samples[:, -20:].std():.2f}")
+print(f"exact spread:   {exact_spread:.2f}")
 
 figure, panels = plt.subplots(3, sharex=True, sharey=True, figsize=(5.6, 5))
 for axes, title, series, colour in [
@@ -345,12 +352,13 @@ plt.show()
 # the real series stay inside its band?
 
 some = test_starts[:300:3]
-many = roll_out(gusty, x[some].repeat_interleave(100, dim=0), 30, noise=miss)
+repeated = x[some].repeat_interleave(100, dim=0)  # each window 100 times in a row
+many = roll_out(gusty, repeated, 30, noise=miss)
 many = many.reshape(100, 100, 30)  # (starts, samples, horizon)
 low, high = many.quantile(torch.tensor([0.05, 0.95]), dim=1)  # (100, 30) each
 real = futures[:300:3, :30, 0]
 coverage = ((low <= real) & (real <= high)).float().mean()
-print(f"the 90% bands hold {coverage:.0%} of the real values")
+print(f"real values inside their band: {coverage:.0%}")
 
 figure, axes = plt.subplots(figsize=(5.6, 3.2))
 axes.fill_between(range(1, 31), low[0], high[0], color=SHADE, label="90% band")
@@ -478,7 +486,7 @@ grade(check_rollout_loss)
 # %%
 # .. solution::
 #
-# Over twelve moments, this loss charges the model whose :math:`a` was 0.1% low
+# Take the model whose :math:`a` was 0.1% low. Over twelve moments, this loss charges it
 # {{ rollout_loss(TwoTerms(0.999 * exact_a), val_x[:96], val_x[12:]) / results["0.1% low"][0]:,.0f }}
 # times as much as the ordinary loss did, so the drift is no longer too small to notice.
 # It takes twelve passes through the model for each step.
