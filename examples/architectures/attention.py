@@ -47,11 +47,14 @@ use_style()
 # **Attention** is the soft version. Queries and keys are vectors, and it takes three
 # steps:
 #
-# 1. Score every key by its dot product with the query, which is large when they point
-#    the same way.
+# 1. Score every key by its *dot product* with the query: multiply the two, component by
+#    component, and add up. It is large when they point the same way.
 # 2. Turn the scores into positive shares that sum to 1, with the softmax of
 #    :doc:`/lessons/evaluation/classification`. These are the **attention weights**.
 # 3. Return the average of the values, using those weights.
+#
+# Try it with three keys that point east, north and west, and hold the values 10, 20 and
+# 40. One ``@`` makes all the dot products, for four queries at once.
 
 keys = torch.tensor([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0]])  # east, north, west
 values = torch.tensor([[10.0], [20.0], [40.0]])  # (3, 1)
@@ -61,10 +64,10 @@ scores = queries @ keys.T / math.sqrt(2)  # (4, 3): each query against each key
 weights = scores.softmax(dim=-1)  # (4, 3): each row sums to 1
 answers = weights @ values  # (4, 1)
 
-print("query        weights             answer")
+print("query       east north  west  answer")
 for query, row, answer in zip(queries, weights, answers, strict=True):
     shares = "  ".join(f"{share:.2f}" for share in row)
-    print(f"{query.tolist()}   {shares}    {answer.item():.1f}")
+    print(f"{query.tolist()}  {shares}    {answer.item():.1f}")
 
 # %%
 # The first query points firmly north, and gets north's value, as from a dictionary. The
@@ -110,8 +113,8 @@ def make_tables(rows, entries=6):
 val_asked, val_names, val_readings, val_answers = make_tables(100)
 letters = "ABCDEFGHIJKL"
 for name, reading in zip(val_names[0], val_readings[0, :, 0], strict=True):
-    print(f"{letters[name]} {reading:+.2f}", end="   ")
-print(f"\nasked {letters[val_asked[0, 0]]}, the answer is {val_answers[0, 0, 0]:+.2f}")
+    print(f"{letters[name]} {reading:+.2f}")
+print(f"asked {letters[val_asked[0, 0]]}, the answer is {val_answers[0, 0, 0]:+.2f}")
 
 # %%
 # The model has one query vector and one key vector for each name. They start as
@@ -177,25 +180,26 @@ print(f"after training:    MSE {errors[-1]:.4f}")
 # .. check:: errors[-1] < baseline / 200 and errors[0] > 0.9 * baseline
 
 
-def draw_weights(axes, weights, title, columns=None, rows=None):
-    image = axes.imshow(weights.numpy(), cmap="Blues", vmin=0, vmax=1)
-    axes.set_xticks(range(weights.shape[1]), columns)
-    axes.set_yticks(range(weights.shape[0]), rows)
-    axes.set_title(title)
-    return image
+def draw_weights(grids, what="position", rows=None, columns=None):
+    """Draw two grids of weights, given as a dictionary from title to grid."""
+    figure, panels = plt.subplots(1, 2, figsize=(5.6, 2.9))
+    for axes, (title, weights) in zip(panels, grids.items(), strict=True):
+        image = axes.imshow(weights.numpy(), cmap="Blues", vmin=0, vmax=1)
+        axes.set_yticks(range(weights.shape[0]), rows)
+        axes.set_xticks(range(weights.shape[1]), columns)
+        axes.set_title(title)
+    panels[0].set(ylabel=f"{what} that asks")
+    figure.supxlabel(f"{what} that is read", fontsize=11)
+    figure.colorbar(image, ax=panels, label="attention weight", shrink=0.8)
+    plt.show()
 
 
 def show_lookup(steps):
-    print(f"after {steps} steps: validation MSE {errors[steps]:.4f}")
+    print(f"{steps} steps: validation MSE {errors[steps]:.4f}")
     columns = [letters[name] for name in val_names[0]]
     rows = [letters[name] for name in val_asked[0]]
-    figure, panels = plt.subplots(1, 2, figsize=(5.6, 2.9))
-    draw_weights(panels[0], pictures[0], "untrained", columns, rows)
-    image = draw_weights(panels[1], pictures[steps], f"{steps} steps", columns, rows)
-    panels[0].set(ylabel="name asked for")
-    figure.supxlabel("entry in the table", fontsize=11)
-    figure.colorbar(image, ax=panels, label="attention weight", shrink=0.8)
-    plt.show()
+    grids = {"untrained": pictures[0], f"{steps} steps": pictures[steps]}
+    draw_weights(grids, "name", rows, columns)
 
 
 show_lookup(100)
@@ -209,8 +213,9 @@ show_lookup(100)
 #    :over: [0, 5, 10, 15, 20, 25, 30, 40, 50, 70, 100]
 #    :label: Training steps
 #
-# Read the grid a row at a time. After training, each question puts nearly all its
-# weight on the entry with its own name, wherever that entry happens to be.
+# Each row of a grid is one question, and each column is one entry of the table. After
+# training, each question puts nearly all its weight on the entry with its own name,
+# wherever that entry happens to be.
 #
 # .. check:: (pictures[100][val_asked[0].unsqueeze(1) == val_names[0]] > 0.85).all()
 # .. check:: pictures[0][val_asked[0].unsqueeze(1) == val_names[0]].mean() < 0.4
@@ -240,14 +245,15 @@ print("same answers upside down:", torch.allclose(upright, upside_down, atol=1e-
 # independent with a variance of 1, the sum has a variance of :math:`d`, so the scores
 # spread as :math:`\sqrt{d}`. See what that does to the softmax of an untrained model.
 
-print("width   spread of scores   largest weight: unscaled   scaled")
+print("       spread of    largest weight")
+print("width     scores  unscaled  scaled")
 spread, sharpness = {}, {}
 for width in [4, 16, 64, 256]:
     scores = (torch.randn(500, 1, width) @ torch.randn(500, width, 6))[:, 0]  # (500, 6)
     raw = scores.softmax(dim=-1).amax(dim=-1).mean()
     tamed = (scores / math.sqrt(width)).softmax(dim=-1).amax(dim=-1).mean()
     spread[width], sharpness[width] = scores.std(), (raw, tamed)
-    print(f"{width:5} {spread[width]:18.1f} {raw:26.2f} {tamed:8.2f}")
+    print(f"{width:5} {spread[width]:10.1f} {raw:9.2f} {tamed:7.2f}")
 
 # %%
 # Without scaling, a wide model starts out sure of itself, with
@@ -261,7 +267,8 @@ for width in [4, 16, 64, 256]:
 
 scaled_errors, _ = train_lookup(Lookup(width=256))
 unscaled_errors, _ = train_lookup(Lookup(width=256, scaled=False))
-print(f"final MSE: scaled {scaled_errors[-1]:.1e}, unscaled {unscaled_errors[-1]:.1e}")
+print(f"scaled:     final MSE {scaled_errors[-1]:.1e}")
+print(f"not scaled: final MSE {unscaled_errors[-1]:.1e}")
 
 figure, axes = plt.subplots(figsize=(5.6, 3.2))
 axes.semilogy(scaled_errors, color=BLUE)
@@ -276,13 +283,13 @@ plt.show()
 # %%
 # .. description:: Validation error over 200 steps at width 256. With scaling it drops
 #    by several powers of ten within the first few dozen steps. Without, it creeps down
-#    and stays near the baseline.
+#    and stays within one power of ten of the baseline.
 #
 # The two models can represent exactly the same lookups. But the unscaled one is
 # confidently wrong about some names, and gets almost no signal that would change its
 # mind.
 #
-# .. check:: unscaled_errors[-1] > 0.05 and scaled_errors[-1] < 1e-3 and scaled_errors[50] < 0.01
+# .. check:: unscaled_errors[-1] > baseline / 10 and scaled_errors[-1] < 1e-3 and scaled_errors[50] < 0.01
 #
 # A sequence that reads itself
 # ----------------------------
@@ -320,6 +327,10 @@ class Reader(nn.Module):
 
 
 # %%
+# So that we can draw what a trained reader does, we also return its attention weights,
+# averaged over 1,000 validation rows.
+
+
 def train_reader(make_rows, heads, causal, steps=300):
     """Return the model, its validation MSE and each head's mean weights."""
     model = Reader(heads, causal)
@@ -337,7 +348,8 @@ def train_reader(make_rows, heads, causal, steps=300):
 # The mask: no reading ahead
 # ^^^^^^^^^^^^^^^^^^^^^^^^^^
 # Ask each position to predict the next value, in a series of pure noise with a variance
-# of 1. That cannot be done, so no forecast can expect an MSE below 1.
+# of 1. That cannot be done, so no forecast can expect an MSE below 1. We train one
+# reader that may look anywhere, and one with ``causal=True``, which may not look ahead.
 
 
 def next_values(rows):
@@ -347,15 +359,9 @@ def next_values(rows):
 
 cheat, cheat_mse, cheat_weights = train_reader(next_values, heads=1, causal=False)
 honest, honest_mse, honest_weights = train_reader(next_values, heads=1, causal=True)
-print(f"validation MSE: no mask {cheat_mse:.2f}, causal mask {honest_mse:.2f}")
-
-figure, panels = plt.subplots(1, 2, figsize=(5.6, 2.9))
-draw_weights(panels[0], cheat_weights[0], "no mask")
-image = draw_weights(panels[1], honest_weights[0], "causal mask")
-panels[0].set(ylabel="position that asks")
-figure.supxlabel("position that is read", fontsize=11)
-figure.colorbar(image, ax=panels, label="mean weight", shrink=0.8)
-plt.show()
+print(f"no mask:     validation MSE {cheat_mse:.2f}")
+print(f"causal mask: validation MSE {honest_mse:.2f}")
+draw_weights({"no mask": cheat_weights[0], "causal mask": honest_weights[0]})
 
 # %%
 # .. description:: Two eight by eight grids of weights. With no mask, a dark stripe runs
@@ -384,9 +390,10 @@ series = torch.randn(100, 8, 1)
 altered = series.clone()
 altered[:, -1] += 1
 moved = {}
+print("largest move of an earlier output")
 for name, model in [("no mask", cheat), ("causal mask", honest)]:
     moved[name] = (predict(model, altered) - predict(model, series))[:, :-1].abs().max()
-    print(f"{name}: earlier outputs move by up to {moved[name]:.2f}")
+    print(f"{name:12} {moved[name]:.2f}")
 
 # %%
 # The test finds the leak without needing any targets, or any idea of a good score.
@@ -414,15 +421,9 @@ def changes(rows):
 torch.manual_seed(0)
 _, one_mse, _ = train_reader(changes, heads=1, causal=True, steps=500)
 two_heads, two_mse, two_weights = train_reader(changes, heads=2, causal=True, steps=500)
-print(f"validation MSE: one head {one_mse:.4f}, two heads {two_mse:.4f}")
-
-figure, panels = plt.subplots(1, 2, figsize=(5.6, 2.9))
-draw_weights(panels[0], two_weights[0], "first head")
-image = draw_weights(panels[1], two_weights[1], "second head")
-panels[0].set(ylabel="position that asks")
-figure.supxlabel("position that is read", fontsize=11)
-figure.colorbar(image, ax=panels, label="mean weight", shrink=0.8)
-plt.show()
+print(f"one head:  validation MSE {one_mse:.4f}")
+print(f"two heads: validation MSE {two_mse:.4f}")
+draw_weights({"first head": two_weights[0], "second head": two_weights[1]})
 
 # %%
 # .. description:: The weights of two heads. One is dark along the diagonal, where each
@@ -484,7 +485,7 @@ print("the same output:", torch.allclose(predict(ours, x), their_output, atol=1e
 #   averages the values.
 # - Dividing the scores by the square root of the width keeps the softmax soft enough to
 #   learn.
-# - It is blind to order, unless you add something that marks each position.
+# - Attention is blind to order, unless you add something that marks each position.
 # - A model that predicts what comes next needs a causal mask. Test it by changing the
 #   future.
 # - Each head makes one lookup. Use several to fetch several things.
@@ -515,12 +516,16 @@ def attend(queries, keys, values):
 
 # %%
 def check_attend():
+    assert "scaled_dot_product_attention" not in attend.__code__.co_names, (
+        "mend the two lines themselves, without the built-in function"
+    )
     for asked, entries, width in [(4, 4, 4), (3, 5, 16), (1, 7, 2)]:
         q, k = torch.randn(2, asked, width), torch.randn(2, entries, width)
         v = torch.randn(2, entries, 3)
         case = f"for {entries} keys of width {width} (is the scale right?)"
         sums = attend(q, k, torch.ones_like(v))
-        expect(sums, torch.ones(2, asked, 3), "for an average of ones")
+        ones = "for values that are all 1 (do each query's weights sum to 1?)"
+        expect(sums, torch.ones(2, asked, 3), ones)
         expect(attend(q, k, v), scaled_dot_product_attention(q, k, v), case)
 
 
@@ -542,25 +547,25 @@ grade(check_attend)
 # nothing. ``lengths[i]`` is the number of real entries in row ``i``; they come first,
 # and there is at least one.
 #
-# .. hint:: Compare ``torch.arange(entries)`` with ``lengths[:, None, None]``, and use
-#    ``masked_fill`` before the softmax.
+# .. hint:: Compare ``torch.arange(entries)`` with ``lengths.reshape(-1, 1, 1)``, and
+#    use ``masked_fill`` before the softmax.
 
 
 def padded_weights(scores, lengths):
     """``scores`` has shape (rows, asked, entries) and ``lengths`` (rows,)."""
     # <solution>
-    padding = torch.arange(scores.shape[-1]) >= lengths[:, None, None]
+    padding = torch.arange(scores.shape[-1]) >= lengths.reshape(-1, 1, 1)
     return scores.masked_fill(padding, -math.inf).softmax(dim=-1)
     # <wrong>
-    # padding = torch.arange(scores.shape[-1]) >= lengths[:, None, None]
+    # padding = torch.arange(scores.shape[-1]) >= lengths.reshape(-1, 1, 1)
     # return scores.masked_fill(padding, 0).softmax(dim=-1)
     # </solution>
 
 
 # %%
 def check_padded_weights():
-    for lengths in [[5, 2, 1], [3, 4]]:
-        scores = torch.randn(len(lengths), 4, 5)
+    for lengths, entries in [([5, 2, 1], 5), ([3, 4], 6)]:
+        scores = torch.randn(len(lengths), 4, entries)
         expected = torch.zeros_like(scores)
         for row, length in enumerate(lengths):  # each row alone, without its padding
             expected[row, :, :length] = scores[row, :, :length].softmax(dim=-1)
@@ -589,8 +594,9 @@ grade(check_padded_weights)
 with torch.no_grad():
     one_to_six = torch.arange(1.0, 7).unsqueeze(1)
     replies = lookup(torch.arange(12), torch.arange(6), one_to_six)
-print("present:", ", ".join(f"{letters[i]} {replies[i, 0]:.1f}" for i in range(6)))
-print("missing:", ", ".join(f"{letters[i]} {replies[i, 0]:.1f}" for i in range(6, 12)))
+print("present   missing")
+for i in range(6):
+    print(*(f"{letters[j]} {replies[j, 0]:.1f}" for j in (i, i + 6)), sep="     ")
 
 # %%
 # .. solution::
