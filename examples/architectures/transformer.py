@@ -62,13 +62,15 @@ def decode(tokens):
     return " ".join(vocabulary[token] for token in tokens[1:])
 
 
-print(len(vocabulary), "tokens; 'the old fox' is", encode("the old fox").tolist())
+print(len(vocabulary), "tokens")
+print("'the old fox' is", encode("the old fox").tolist())
 
 # %%
-# Every sentence tells the same story. Two different animals are picked at random, each
-# gets an adjective, and there is a verb. Some adjectives and verbs are more common than
-# others. The second half of the sentence then follows from the first.
-# ``torch.multinomial`` draws indices with given probabilities.
+# Every sentence tells the same story: "the old fox sees the shy owl so the owl flees
+# the fox". Two different animals are picked at random, each gets an adjective, and
+# there is a verb. Some adjectives and verbs are more common than others. The second
+# half of the sentence then follows from the first. We copy one pattern, and overwrite
+# the words that vary. ``torch.multinomial`` draws indices with given probabilities.
 
 adjective_chances = torch.tensor([0.5, 0.25, 0.125, 0.125])
 verb_chances = torch.tensor([0.7, 0.2, 0.1])
@@ -116,7 +118,8 @@ floor[[2, 6]] = cost(adjective_chances)
 floor[4] = cost(verb_chances)
 floor = floor[1:]  # <start> is given, not predicted: (14,)
 entropy = floor.mean()
-print(f"{floor.sum():.3f} nats a sentence, {entropy:.3f} nats a token")
+print(f"{floor.sum():.3f} nats a sentence")
+print(f"{entropy:.3f} nats a token")
 
 # %%
 # No honest model can expect to beat {{ entropy:.3f }}. For the other end of the scale
@@ -229,7 +232,8 @@ torch.manual_seed(0)
 model = Transformer()
 parameter_count = sum(parameter.numel() for parameter in model.parameters())
 untrained_loss = next_token_loss(predict(model, val_x), val_y)
-print(f"{parameter_count:,} parameters, untrained loss {untrained_loss:.2f}")
+print(f"{parameter_count:,} parameters")
+print(f"untrained loss {untrained_loss:.2f}")
 
 # %%
 # That is close to :math:`\ln\,16`, the score for guessing evenly. Check this on any new
@@ -298,7 +302,8 @@ plt.show()
 # ^^^^^^^^^^^^^^^^^^^
 # An average can hide a lot, and we know the floor for every word. ``reduction="none"``
 # keeps the losses apart. This time we put the classes in the second dimension with
-# ``.mT``, so that the result still has a column for each word.
+# ``.mT``, so that the result still has a column for each word. Each bar below is a mean
+# over all the validation sentences, and the first of them lends its words as labels.
 
 
 def loss_by_word(logits):
@@ -339,7 +344,7 @@ def next_chances(model, text):
 
 def show_next(model, text):
     chances = next_chances(model, text)
-    likely = [f"{vocabulary[i]} {p:.2f}" for i, p in enumerate(chances) if p > 0.03]
+    likely = [f"{vocabulary[i]} {p:.0%}" for i, p in enumerate(chances) if p > 0.03]
     print(text, "...\n   ", "  ".join(likely))
 
 
@@ -360,8 +365,8 @@ show_next(model, "the shy elk bites the red hen so the")
 #
 # Without positions, who bit whom?
 # --------------------------------
-# Leaving out the position embedding raises no error. To see what it costs, train two
-# models of one block each. In the second, the positions are set to zero and kept there.
+# What does the position embedding buy? Train two models of one block each. In the
+# second, the positions are set to zero and kept there.
 
 ordered, orderless = Transformer(blocks=1), Transformer(blocks=1)
 nn.init.zeros_(orderless.positions.weight).requires_grad_(False)
@@ -498,7 +503,7 @@ print("the same output:", torch.allclose(predict(ours, x), their_output, atol=1e
 # - A transformer adds token and position embeddings, and passes them through blocks of
 #   attention and a small network, each with normalization and a residual connection.
 # - The loss starts near the logarithm of the vocabulary's size, and ends at best on the
-#   entropy of the text. A loss below that is a leak.
+#   entropy of the text. A loss well below that points to a leak.
 # - Generate by sampling one token at a time. A temperature of 1 gives the model's own
 #   probabilities; lower is safer and more repetitive.
 #
@@ -510,20 +515,20 @@ print("the same output:", torch.allclose(predict(ours, x), their_output, atol=1e
 # is the sum of the log probabilities of its tokens, each given those before it.
 # ``<start>`` is not scored.
 #
-# .. hint:: The logits at position ``t`` are about the token at ``t + 1``.
-#    Leave the last token out of the input, or a whole sentence will not fit the
-#    context.
-#    ``log_softmax`` turns logits into log probabilities. To pick one at each position, use a loop, or ``gather(2, targets.unsqueeze(2))``.
+# .. hint:: The logits at position ``t`` are about the token at ``t + 1``. Leave the
+#    last token out of the input, or a whole sentence will not fit the context.
+#    ``log_softmax`` turns logits into log probabilities. To pick one at each position,
+#    use a loop, or ``gather(2, targets.unsqueeze(2))``.
 
 
 def log_probability(model, tokens):
     """``tokens`` has shape (rows, time) and begins with <start>. Return (rows,)."""
     # <solution>
     log_chances = predict(model, tokens[:, :-1]).log_softmax(dim=2)
-    return log_chances.gather(2, tokens[:, 1:, None]).sum(dim=(1, 2))
+    return log_chances.gather(2, tokens[:, 1:].unsqueeze(2)).sum(dim=(1, 2))
     # <wrong>
     # log_chances = predict(model, tokens[:, :-1]).log_softmax(dim=2)
-    # return log_chances.gather(2, tokens[:, :-1, None]).sum(dim=(1, 2))
+    # return log_chances.gather(2, tokens[:, :-1].unsqueeze(2)).sum(dim=(1, 2))
     # </solution>
 
 
