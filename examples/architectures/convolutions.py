@@ -51,7 +51,8 @@ use_style()
 # image. A **channel** is one number at every pixel: a colour photograph has three, and
 # our grey images have one. Dividing by 16 puts the pixels between 0 and 1, which serves
 # in place of standardizing. We also add a blank border of two pixels, to give the
-# digits room to move.
+# digits room to move. That is done by ``F.pad``, where ``F`` is the customary short name
+# for ``nn.functional``.
 
 digits = load_digits()
 images = torch.tensor(digits.images, dtype=torch.float32) / 16  # (1797, 8, 8)
@@ -62,7 +63,7 @@ rest, test = split_rows(len(images), held_out=0.2)
 train, val = (rest[rows] for rows in split_rows(len(rest), held_out=0.25))
 train_x, train_y = images[train], labels[train]
 val_x, val_y = images[val], labels[val]
-print(f"{len(train)} training, {len(val)} validation and {len(test)} test rows")
+print(f"rows: {len(train)} train, {len(val)} val, {len(test)} test")
 
 # %%
 # Always look at images before you train on them. High values are drawn bright, so the
@@ -276,11 +277,12 @@ def new_cnn():
 
 cnn = new_cnn()
 signal = train_x[:5]
-print(f"{'input':18} {tuple(signal.shape)}")
+print("layer             shape     parameters")
+print(f"{'input':17} {tuple(signal.shape)}")
 for layer in cnn:
     signal = layer(signal)
     count = sum(parameter.numel() for parameter in layer.parameters())
-    print(f"{type(layer).__name__:18} {tuple(signal.shape)!s:16} {count:5} parameters")
+    print(f"{type(layer).__name__:17} {tuple(signal.shape)!s:15} {count:4}")
 
 # %%
 # The first layer has 16 × (9 + 1) = 160 parameters, and would have no more for a grey
@@ -342,12 +344,12 @@ after_two = (cnn_scores[-2] + cnn_scores[2]) / 2
 # The culprit is ``nn.MaxPool2d(2)``. Its squares lie on a fixed grid with a spacing, or
 # **stride**, of two. Move the image by two, and each square gets the contents of its
 # neighbour, so the pooled map just moves by one. Move it by one, and the pixels are
-# paired up differently. A single row shows it:
+# paired up differently. To see it, move a single row of pixels, and then pool it:
 
 stroke = torch.tensor([[0.0, 0, 7, 9, 0, 0, 0, 0]])
 pooled_strokes = [F.max_pool1d(stroke.roll(right), 2)[0].tolist() for right in range(3)]
 for right, values in enumerate(pooled_strokes):
-    print(f"moved by {right}, then pooled: {values}")
+    print(f"moved by {right}: {values}")
 
 # %%
 # Moved by one, the thin stroke has become a thick one, and the second convolution sees
@@ -376,8 +378,8 @@ augmented_scores = accuracy_by_shift(augmented)
 print(f"at its worst shift: {min(augmented_scores.values()):.1%} right")
 
 # %%
-# The dips have gone. Was it the augmentation alone that did it? For a fair test, the
-# linear model gets the same help.
+# A move of one pixel no longer troubles it. Would augmentation have been enough, without
+# the convolutions? For a fair test, the linear model gets the same help.
 
 linear_augmented = nn.Sequential(nn.Flatten(), nn.Linear(144, 10))
 train_classifier(linear_augmented, 0.02, augment=jiggle)  # noisier: a lower rate
@@ -402,11 +404,12 @@ plt.show()
 #    less everywhere. The CNN is high but dips at −1 and +1. The augmented CNN is level
 #    near the top.
 #
-# The linear model cannot use the help. One weight for each pixel cannot describe a
+# The linear model is now poor everywhere. One weight for each pixel cannot describe a
 # digit in 25 places at once, and in trying it loses the centred digits too.
 # Augmentation helps only if the model is flexible enough to fit the varied images.
 #
 # .. check:: min(augmented_scores.values()) > max(0.965, after_one + 0.015)
+# .. check:: sum(augmented_scores.values()) / 5 > 0.976
 # .. check:: max(linear_augmented_scores.values()) < 0.62
 #
 # .. warning:: An augmentation is a statement about your data. A mirrored cat is still a
@@ -434,9 +437,9 @@ for name, model in [("linear", linear), ("CNN", cnn), ("augmented", augmented)]:
 # {{ len(test) }} and the linear model
 # {{ (1 - centred_scores["linear"]) * len(test):.0f }}. With counts so small, a
 # difference of three or four digits between the two CNNs could be luck. Whoever centred
-# these digits had already done the hard part. On moved digits there is no contest. Even
-# the plain CNN drops to {{ moved_scores["CNN"]:.0%}}, now that they move up and down as
-# well as sideways.
+# these digits had already done the hard part. On moved digits the linear model is lost,
+# and only the augmented CNN keeps its score. The plain one drops to
+# {{ moved_scores["CNN"]:.1%}}, now that they move up and down as well as sideways.
 #
 # .. check:: centred_scores["linear"] < min(centred_scores["CNN"], centred_scores["augmented"])
 # .. check:: centred_scores["augmented"] - centred_scores["linear"] < 0.06
@@ -485,6 +488,9 @@ def convolve_channels(image, weight):
 
 # %%
 def check_convolve_channels():
+    assert not {"conv2d", "Conv2d"} & set(convolve_channels.__code__.co_names), (
+        "build it from our convolve, without PyTorch's convolution"
+    )
     for channels, count, size in [(1, 2, 3), (3, 4, 3), (2, 1, 2)]:
         image = torch.randn(channels, 5, 6)
         weight = torch.randn(count, channels, size, size)
