@@ -163,16 +163,21 @@ def cosine_batch(rows):
 # %%
 # Each step gets a fresh batch, so there is nothing to overfit.
 
+
+def pretrain(model, make_batch, steps=1000):
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.005)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for _ in range(steps):
+        train_step(model, optimizer, *make_batch(128))
+        schedule.step()
+
+
 pretrained = Network()
-optimizer = torch.optim.Adam(pretrained.parameters(), lr=0.005)
-schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 1000)
-for _ in range(1000):
-    train_step(pretrained, optimizer, *cosine_batch(128))
-    schedule.step()
+pretrain(pretrained, cosine_batch)
 
 cosine_x, cosine_y = cosine_batch(1000)
 period_error = rms_error(predict(pretrained, cosine_x), cosine_y)
-print(f"rms error in the period of fresh cosines: {period_error:.3f} s")
+print(f"rms error on fresh cosines: {period_error:.3f} s")
 
 # %%
 # This network is good at periods. It has never seen a pendulum, though, and it answers
@@ -247,16 +252,16 @@ def fine_tune(model, x, y, learning_rate=0.001):
 # The learning rate is the setting to get right. Let's try several on the ten rows.
 
 errors_by_rate = {}
-print("learning rate   its ten rows   validation rows")
+print("  rate   its ten rows   validation")
 for rate in [0.0001, 0.001, 0.01, 0.03]:
     tuned = fine_tune(frozen, few_x, scale(few_length), rate)
     errors_by_rate[rate] = error_in_cm(tuned)
     own_error = error_in_cm(tuned, few_x, few_length)
-    print(f"{rate:13} {own_error:11.1f} cm {errors_by_rate[rate]:14.1f} cm")
+    print(f"{rate:6} {own_error:11.1f} cm {errors_by_rate[rate]:9.1f} cm")
 
 # %%
 # The two low rates roughly keep what we had, but gain nothing: the head alone could
-# already fit ten rows. At 0.03 the error is back up to {{ errors_by_rate[0.03]:.0f }}
+# already fit ten rows. At 0.03 the error is back up to {{ errors_by_rate[0.03]:.1f }}
 # cm. Adam's first steps move every weight by about the learning rate, and the body's
 # weights are typically only {{ pretrained.body[2].weight.abs().median():.2f }} in size,
 # so a few such steps wreck the features. Ten rows cannot rebuild them. Losing old
@@ -273,7 +278,9 @@ for rate in [0.0001, 0.001, 0.01, 0.03]:
 # How many rows is pretraining worth?
 # -----------------------------------
 # Which method is best depends on how many rows there are, so we run all three at five
-# sizes. Fine-tuning and training from scratch each get 300 steps in all.
+# sizes. Fine-tuning and training from scratch each get 300 steps in all. Every run
+# has a new random start, so the errors for ten rows will differ a little from those
+# above.
 
 sizes = [10, 30, 100, 300, 1000]
 
@@ -293,10 +300,13 @@ def compare(train_y, val_y):
 
 
 # %%
-# Both axes of the plot are logarithmic.
+# We print the validation errors, and plot them with both axes logarithmic.
 
 
-def draw_errors(errors, label, ticks, places):
+def show_errors(errors, label, ticks, places):
+    print(f"{label}\nrows  from scratch  frozen  fine-tuned")
+    for rows, scratch, frozen, tuned in zip(sizes, *errors.values(), strict=True):
+        print(f"{rows:4} {scratch:13.1f} {frozen:7.1f} {tuned:11.1f}")
     _, axes = plt.subplots()
     styles = [("s--", GREY), ("^:", BLUE), ("o-", GREEN)]
     for name, (style, colour), place in zip(errors, styles, places, strict=True):
@@ -311,9 +321,7 @@ def draw_errors(errors, label, ticks, places):
 
 length_errors = compare(train_length, val_length)
 places = [(19, 16), (550, 2.45), (30, 1.45)]
-draw_errors(length_errors, "rms error in length (cm)", [1, 3, 10, 30], places)
-for name, errors in length_errors.items():
-    print(f"{name:13}", *(f"{error:5.1f}" for error in errors), "cm")
+show_errors(length_errors, "rms error in length (cm)", [1, 3, 10, 30], places)
 
 # %%
 # .. description:: Validation error in the length against the number of training rows,
@@ -345,9 +353,7 @@ for name, errors in length_errors.items():
 
 offset_errors = compare(train_offset, val_offset)
 places = [(14, 0.75), (500, 5), (125, 1.2)]
-draw_errors(offset_errors, "rms error in offset (°)", [0.3, 1, 3, 10], places)
-for name, errors in offset_errors.items():
-    print(f"{name:13}", *(f"{error:5.1f}" for error in errors), "degrees")
+show_errors(offset_errors, "rms error in offset (°)", [0.3, 1, 3, 10], places)
 
 # %%
 # .. description:: Validation error in the offset against the number of training rows.
@@ -358,8 +364,8 @@ for name, errors in offset_errors.items():
 # With 30 rows, the fine-tuned network's error is
 # {{ offset_errors["fine-tuned"][1] / offset_errors["from scratch"][1]:.0f }} times that
 # of the one trained from scratch. The frozen one learns next to nothing even from 1,000
-# rows: the offsets themselves have a standard deviation of {{ val_offset.std():.1f }}°.
-# This is **negative transfer**.
+# rows: always answering the mean would miss by {{ val_offset.std():.1f }}°. When
+# pretraining does harm like this, it is called **negative transfer**.
 #
 # .. check:: offset_errors["fine-tuned"][1] > 2 * offset_errors["from scratch"][1]
 # .. check:: all(a < b for a, b in zip(offset_errors["from scratch"], offset_errors["fine-tuned"]))
@@ -400,15 +406,16 @@ plt.show()
 # reason to keep more. Let's pretrain again, with a head that has two outputs: the
 # period and the offset.
 
+
+def broad_batch(rows):
+    period, offset = uniform(1.2, 3.0, rows), uniform(-0.2, 0.2, rows)
+    both = torch.cat([period - 2.1, 5 * offset], dim=1)  # each from about -1 to 1
+    return cosines(period, offset), both
+
+
 broad = Network()
 broad.head = nn.Linear(16, 2)
-optimizer = torch.optim.Adam(broad.parameters(), lr=0.005)
-schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 1000)
-for _ in range(1000):
-    period, offset = uniform(1.2, 3.0, 128), uniform(-0.2, 0.2, 128)
-    both = torch.cat([period - 2.1, 5 * offset], dim=1)  # each from about -1 to 1
-    train_step(broad, optimizer, cosines(period, offset), both)
-    schedule.step()
+pretrain(broad, broad_batch)
 
 # %%
 # Then we freeze this one body, and give it a head for each task, from ten rows.
@@ -446,7 +453,8 @@ print(f"from scratch {offset_errors['from scratch'][0]:.1f}°")
 #   a low learning rate.
 # - The gain is largest with the fewest rows, and fades as rows are added.
 # - A body keeps what its first task needed and drops the rest. Always train from
-#   scratch as well, and let the validation rows choose.
+#   scratch as well, and let the validation rows choose. If you have none to spare,
+#   cross-validate, as in :doc:`/lessons/evaluation/leakage`.
 #
 # Exercises
 # ---------
@@ -511,15 +519,17 @@ before = copy.deepcopy(with_norm.body.state_dict())
 fit(with_norm, few_x, scale(few_length), steps=20)
 after = with_norm.body.state_dict()
 changed = [name for name in before if not torch.equal(before[name], after[name])]
-print("changed:", changed)
+print("changed:", *changed, sep="\n  ")
 
 # %%
 # .. solution::
 #
-# The weights stayed, but the running mean and variance moved towards those of our ten
-# rows. They are buffers, updated by every forward pass in training mode, with no
-# gradient involved. To freeze them too, call ``model.body.eval()`` after every
-# ``model.train()``. Or compute the features once with ``predict(model.body, x)`` and
-# train the head on those, which is also faster.
+# The weights stayed, but the running mean and variance of layer 1, the normalization,
+# moved towards those of our ten rows. They are buffers, updated by every forward pass
+# in training mode, with no gradient involved.
+#
+# To freeze them too, call ``model.body.eval()`` after every ``model.train()``. Or
+# compute the features once with ``predict(model.body, x)`` and train the head on those,
+# which is also faster.
 #
 # .. check:: changed == ["1.running_mean", "1.running_var", "1.num_batches_tracked"]
