@@ -90,17 +90,24 @@ plt.show()
 # error in a share. ``torch.cdist`` gives the distance from every point to every centre.
 
 
-def judge(name, points):
+def judge(points):
     distance, nearest = torch.cdist(points, centres).min(dim=1)
     strays = (distance > 3 * width).float().mean()
     spread = (distance.square().mean() / 2).sqrt()  # in each of the two directions
     share_error = (nearest.bincount(minlength=5) / len(points) - shares).abs().max()
-    print(f"{name:16} strays {strays:6.1%}   width {spread:.2f}", end="   ")
-    print(f"share error {share_error:5.1%}")
     return {"strays": strays, "width": spread, "share error": share_error}
 
 
-real = judge("validation rows", val_x)
+def report(marks):
+    print("                               share")
+    print("               strays  width   error")
+    for name, mark in marks.items():
+        strays, spread, share_error = mark.values()
+        print(f"{name:13} {strays:7.1%} {spread:6.2f} {share_error:7.1%}")
+
+
+real = judge(val_x)
+report({"real rows": real})
 
 # %%
 # These are the scores of a perfect model. They are not zero: a normal distribution in
@@ -121,7 +128,9 @@ real = judge("validation rows", val_x)
 # must lie on a straight line, and the line closest to the data is the one that
 # **principal component analysis** (PCA) finds: it runs through the mean, in the
 # direction of greatest variance. Linear algebra gives that direction without any
-# training, as the last eigenvector of the covariance matrix.
+# training, and you can take the recipe on trust. ``cov`` makes a table of how the
+# columns vary together, and ``eigh`` finds its *eigenvectors*: directions, listed from
+# the least variance to the most.
 
 straight = nn.Sequential(nn.Linear(2, 1), nn.Linear(1, 2))  # encoder, decoder
 fit(straight, train_x, train_x, steps=400, learning_rate=0.05)
@@ -132,12 +141,12 @@ by_pca = mean + (val_x - mean) @ direction @ direction.T  # (2000, 2)
 pca_error = rms_error(by_pca, val_x)
 straight_error = rms_error(predict(straight, val_x), val_x)
 
-print(f"rms error of PCA:                {pca_error:.3f}")
-print(f"rms error of linear autoencoder: {straight_error:.3f}")
+print(f"PCA:                rms error {pca_error:.3f}")
+print(f"linear autoencoder: rms error {straight_error:.3f}")
 
 # %%
-# Gradient descent has rediscovered PCA. Now let both halves bend. ``nn.SiLU`` is a
-# smooth relative of ReLU, which gives smooth curves.
+# Gradient descent has rediscovered PCA. Now let both halves bend. ``nn.SiLU`` is like
+# ReLU with its corner rounded off, so it gives smooth curves.
 #
 # .. check:: rms_error(predict(straight, val_x), by_pca) < 0.01
 
@@ -153,7 +162,7 @@ encoder, decoder = new_network(2, 1, hidden=32), new_network(1, 2, hidden=32)
 autoencoder = nn.Sequential(encoder, decoder)  # (rows, 2) -> (rows, 1) -> (rows, 2)
 fit(autoencoder, train_x, train_x, steps=400)
 curved_error = rms_error(predict(autoencoder, val_x), val_x)
-print(f"rms error of curved autoencoder: {curved_error:.3f}")
+print(f"curved autoencoder: rms error {curved_error:.3f}")
 
 # %%
 # To see what it has learned, decode a range of codes.
@@ -189,13 +198,14 @@ plt.show()
 
 invented = codes.mean() + codes.std() * torch.randn(2000, 1)
 decoded = predict(decoder, invented)
-from_codes = judge("decoded codes", decoded)
+from_codes = judge(decoded)
+report({"real rows": real, "decoded codes": from_codes})
 
 # %%
-# Of these samples, {{ from_codes["strays"]:.0%}} are strays. Every one lies on the blue
-# curve or its continuation, so the clusters are drawn out into a thread that runs
-# through the gaps. The loss asked only that real rows be rebuilt. It never said which
-# codes are likely, or what the others should mean.
+# Of these samples, {{ from_codes["strays"]:.0%}} are strays. The decoder can only make
+# points on its curve, so the clusters are drawn out into a thread that runs through the
+# gaps and out at both ends. The loss asked only that real rows be rebuilt. It never
+# said which codes are likely, or what the others should mean.
 #
 # .. check:: from_codes["strays"] > 0.15
 #
@@ -236,7 +246,8 @@ class Velocity(nn.Module):
         self.network = new_network(3, 2, hidden=64, depth=3)
 
     def forward(self, position, t):  # (rows, 2) and (rows, 1) -> (rows, 2)
-        return self.network(torch.cat([position, 4 * t - 2], dim=1))  # t centred too
+        scaled_t = 4 * t - 2  # about the size of the other inputs
+        return self.network(torch.cat([position, scaled_t], dim=1))
 
 
 def flow_loss(velocity, x):
@@ -306,10 +317,10 @@ for name, field in [
 # Follow the flow
 # ---------------
 # To make a sample, start from fresh noise and go where the velocity points. We cut the
-# time into short intervals, and in each move by velocity times duration. That is
-# **Euler's method**. We will call these *moves*, to keep them apart from the steps of
-# training. Written above a function with an ``@``, ``torch.no_grad()`` covers its whole
-# body.
+# time into short intervals. In each of them, a point travels by its velocity times the
+# interval's length. That is **Euler's method**. We will call these *moves*, to keep
+# them apart from the steps of training. Written above a function with an ``@``,
+# ``torch.no_grad()`` covers its whole body.
 
 
 @torch.no_grad()
@@ -332,7 +343,7 @@ samples = path[-1]
 
 def look_at(t):
     move = round(t * 50)
-    judge(f"at time {t:.1f}", path[move])
+    report({f"at time {t:.1f}": judge(path[move])})
     _, axes = plt.subplots(figsize=(5.6, 4.2))
     draw_points(axes, path[move], BLUE)
     axes.plot(path[: move + 1, :20, 0], path[: move + 1, :20, 1], color=ORANGE, lw=1)
@@ -361,11 +372,11 @@ look_at(0.8)
 # Now score the samples. We can also send the same noise along the exact velocity, and
 # see whether each point ends up where it should.
 
-from_flow = judge("learned flow", samples)
 exact_samples = follow(exact_velocity, noise)[-1]
-from_exact = judge("exact flow", exact_samples)
+from_flow, from_exact = judge(samples), judge(exact_samples)
+report({"real rows": real, "learned flow": from_flow, "exact flow": from_exact})
 miss = (samples - exact_samples).norm(dim=1).median()
-print(f"median distance between the two ends: {miss:.3f}")
+print(f"median gap between the ends: {miss:.3f}")
 
 # %%
 # The widths and shares are close to the truth, and a typical sample lands
@@ -382,17 +393,18 @@ print(f"median distance between the two ends: {miss:.3f}")
 # Each move costs one pass through the network, so can we get by with fewer?
 
 hurried = {moves: follow(flow, noise, moves)[-1] for moves in [1, 2, 4, 10, 50, 200]}
-marks = {moves: judge(f"moves: {moves}", points) for moves, points in hurried.items()}
+marks = {moves: judge(points) for moves, points in hurried.items()}
+report({f"moves: {moves}": mark for moves, mark in marks.items()})
 
-figure, grid = plt.subplots(1, 3, sharey=True, figsize=(5.6, 1.9))
-for axes, moves in zip(grid, [1, 2, 4], strict=True):
+figure, grid = plt.subplots(2, 2, sharex=True, sharey=True, figsize=(5.6, 4.9))
+for axes, moves in zip(grid.flat, [1, 2, 4, 10], strict=True):
     draw_points(axes, hurried[moves], ORANGE, f"moves: {moves}")
 plt.show()
 
 # %%
-# .. description:: Samples after one, two and four moves. One move puts them all in a
-#    small patch inside the arch. Two spread them over its inside, and four along the
-#    arch, with the gaps between clusters still filled.
+# .. description:: Samples after one, two, four and ten moves. One move puts them all in
+#    a small patch inside the arch. Two spread them over its inside, and four along the
+#    arch, with the gaps between clusters still filled. Ten make five clusters.
 #
 # A single move uses only the velocity at time 0, which points at the mean: it is our
 # direct network again. More moves let a point turn on the way. Beyond about 50 they buy
@@ -465,7 +477,8 @@ def to_noise(velocity, x, moves):
 
 # %%
 def check_to_noise():
-    for name, field in [("exact", exact_velocity), ("learned", flow)]:
+    fields = {"learned": flow, "quickening": lambda position, t: t * position}
+    for name, field in fields.items():
         start = torch.randn(100, 2)
         back = to_noise(field, follow(field, start, 200)[-1], 200)
         assert torch.is_tensor(back) and back.shape == start.shape, (
@@ -474,7 +487,7 @@ def check_to_noise():
         miss = (back - start).norm(dim=1).median()
         assert miss < 0.1, (
             f"there and back along the {name} flow misses the start by {miss:.2f}. "
-            "Do both the time and the direction run backwards?"
+            "Do you follow the velocity given, with time and direction both reversed?"
         )
 
 
@@ -541,8 +554,10 @@ eight = train_x[:8]
 copies = follow(train_flow(eight), noise)[-1]
 copy_distance = torch.cdist(copies, eight).amin(dim=1).median()
 real_distance = torch.cdist(val_x, eight).amin(dim=1).median()
-print(f"median distance: samples {copy_distance:.3f}, real rows {real_distance:.3f}")
-from_eight = judge("eight rows", copies)
+from_eight = judge(copies)
+print(f"samples:   median distance {copy_distance:.3f}")
+print(f"real rows: median distance {real_distance:.3f}")
+print(f"strays among the samples: {from_eight['strays']:.1%}")
 
 # %%
 # .. solution::
