@@ -49,10 +49,9 @@ def r_squared(prediction: Tensor, target: Tensor) -> float:
     (1.0, 0.0)
     """
     _check_shapes(prediction, target)
-    missed = (prediction - target).square_().sum(dim=0)  # square_ works in place
-    centred = (target - target[0]).to(missed.dtype)  # exactly 0 if nothing varies
-    centred -= centred.mean(dim=0)
-    spread = centred.square_().sum(dim=0)
-    if (spread == 0).any():
+    if not (target - target[0]).abs_().sum(dim=0).all():
         raise ValueError("R² needs a target that varies. Use rms_error instead.")
+    missed = (prediction - target).square_().sum(dim=0)  # square_ saves a copy
+    baseline = target.mean(dim=0, dtype=missed.dtype)
+    spread = (target - baseline).square_().sum(dim=0)
     return (1 - missed / spread).mean().item()
