@@ -12,7 +12,7 @@ nox.options.default_venv_backend = "none"  # the sessions share one environment
 nox.options.sessions = ["lint", "types", "doctests", "tests", "docs"]
 
 PINS = Path(".ci/pins.txt")
-BENCHMARKS = ["build", "lessons", "reader", "run_button", "shared", "regression"]
+BENCHMARKS = sorted(path.stem for path in Path("tests/benchmarks").glob("*.py"))
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 OWN_SOURCES = re.compile(r"\.((extra-)?index-url|find-links|no-index)=")
 
@@ -93,13 +93,7 @@ def browser(session: nox.Session) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after `--`. Keep the machine quiet."""
-    for name in session.posargs or [
-        "build",
-        "lessons",
-        "reader",
-        "shared",
-        "regression",
-    ]:
+    for name in session.posargs or BENCHMARKS:
         session.run(
             environment(session),
             f"tests/benchmarks/{name}.py",

@@ -1,4 +1,5 @@
 import itertools
+import struct
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -121,6 +122,17 @@ def test_the_weights_of_idle_inputs_shrink():
     assert np.median(shares) < 0.5  # about 0.3, and 0.7 without the charge on inputs
 
 
+def test_a_long_table_is_learned_from_samples_of_all_its_parts():
+    table = beams(40_000).sort_values("load")
+    x = torch.tensor(table[["load", "span"]].to_numpy() / [25, 2] - 1).float()
+    y = torch.tensor(truth(table).to_numpy() / 15 - 7).float().unsqueeze(1)
+    network, rows_seen = smooth_fit.table_network(2, seed=0), []
+    network.register_forward_pre_hook(lambda _, given: rows_seen.append(len(given[0])))
+    errors = smooth_fit.train_until_best(network, (x, y), (x[::100], y[::100]))
+    assert rms_error(predict(network, x), y) < 0.02 * y.std()
+    assert sum(rows_seen) < 0.5 * len(x) * 10 * len(errors)  # under half a pass a step
+
+
 def test_the_best_state_is_kept():
     x, y = torch.randn(2, 60, 1, generator=torch.Generator().manual_seed(0))
     network = smooth_fit.table_network(1, seed=0)
@@ -220,11 +232,27 @@ def test_draws_curves_and_residuals(model):
 def test_saving_keeps_everything(tmp_path):
     table = beams(60).set_axis(pd.date_range("2026-01-01", periods=60))
     model = fit(table, np.array(["load", "span"]))
-    model.save(tmp_path / "sag.pt")
+    model.save(tmp_path / "sag.pt", residuals=True)
     assert torch.load(tmp_path / "sag.pt", weights_only=True)["version"] == 1
     loaded = load_regressor(tmp_path / "sag.pt")
     assert loaded.predict(table).equals(model.predict(table))
     assert str(loaded) == str(model) and loaded.history.equals(model.history)
+    assert np.array_equal(loaded.residuals, model.residuals)
+
+
+def test_a_saved_file_holds_no_test_row_unless_asked(tmp_path):
+    model = fit(beams(60).rename(index="beam {}".format))
+    model.save(tmp_path / "sag.pt")
+    file = (tmp_path / "sag.pt").read_bytes()
+    for label, row in model.residuals.iterrows():
+        assert label.encode() not in file
+        assert struct.pack(">d", row["residual"]) not in file  # as pickle writes it
+    loaded = load_regressor(tmp_path / "sag.pt")
+    assert loaded.predict(beams(5)).equals(model.predict(beams(5)))
+    assert len(model.residuals) == 10 and loaded.residuals.empty
+    figure = loaded.plot()
+    assert "not saved" in figure.axes[1].get_title()
+    plt.close(figure)
 
 
 def test_a_failed_save_spares_the_old_file(model, tmp_path, monkeypatch):
@@ -247,10 +275,13 @@ def test_saving_never_replaces_a_table(model, tmp_path):
 
 def test_a_file_of_version_1_still_loads():
     question = pd.DataFrame({"load": [10.0, 40.0, 60.0], "span": [2.0, 3.0, 3.0]})
-    answers = load_regressor(VERSION_1).predict(question)
+    model = load_regressor(VERSION_1)
+    answers = model.predict(question)
     saved = [103.960876, 135.959221, 153.805434]  # never write this file again
     assert answers["prediction"].tolist() == pytest.approx(saved, abs=1e-5)
     assert answers["outside"].tolist() == [False, False, True]
+    error = model.residuals["residual"].pow(2).mean() ** 0.5
+    assert error == pytest.approx(model.errors["network"])
 
 
 def test_damage_never_changes_an_answer(tmp_path):

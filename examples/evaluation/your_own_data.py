@@ -29,7 +29,7 @@ import torch
 
 from groundup.assessment import draw_fit, judge_misses, rival_answers, write_report  # noqa: F401
 from groundup.exercises import expect, grade
-from groundup.lbfgs import lbfgs  # noqa: F401
+from groundup.lbfgs import Curvature, lbfgs  # noqa: F401
 from groundup.metrics import rms_error  # noqa: F401
 from groundup.model_files import read_model_file  # noqa: F401
 from groundup.pendulum import exact_period
@@ -204,7 +204,7 @@ from groundup.smooth_fit import table_network  # noqa: I001
 # %%
 # The optimizer is **L-BFGS**. It works out how the loss curves from the way that recent
 # gradients have changed, aims at the bottom of that bowl, and shortens the step if the loss
-# fails to fall. It needs the same rows at every step, which suits a table that fits in memory.
+# fails to fall. It compares one step with the next, so it needs the same rows for many steps running.
 # :doc:`/lessons/training/optimizers` says more. PyTorch has it as ``torch.optim.LBFGS``. We use
 # a short version of our own, ``lbfgs`` in the folded code, which has less overhead on a network
 # this small. Because it scores trial points for itself, you hand it a **closure**: a function that
@@ -227,6 +227,10 @@ from groundup.smooth_fit import penalized_loss  # noqa: F401
 # Around that goes the early stopping of :doc:`/lessons/evaluation/regularization`, with a real
 # copy of the best state. ``lbfgs`` returns an iterator that takes one step each time it is asked for
 # an item, so ``islice`` can draw ten at a time. A long fit reports its progress every few seconds.
+#
+# A very long table would make every step slow, and a few thousand of its rows point much the same
+# way as all of them. So there each ten steps get a fresh sample, while a ``Curvature`` object
+# carries what L-BFGS has learned about the bowl from one sample to the next.
 
 from groundup.smooth_fit import train_until_best
 
@@ -268,7 +272,7 @@ plt.show()
 # Now wrap the scaling and the training together, so that the result takes and gives original
 # units. Two things are new. A gentle start can stall on a law that wiggles, so a poor fit gets
 # more tries, with a higher ``steepness``. And once the validation rows have picked the best state their job
-# is done. A small table cannot spare them, so the fit ends with a short run on both sets.
+# is done. A small table cannot spare them, so the fit ends with a short run on all the rows of both sets.
 
 from groundup.regression import fit_scaled_network  # noqa: F401, I001
 
@@ -292,7 +296,8 @@ from groundup.model_files import write_model_file  # noqa: F401
 
 # %%
 # A ``dataclass`` is a class whose ``__init__`` Python writes from a list of fields. Notice that
-# ``predict`` finds its inputs by name, so columns in another order cannot mislead it.
+# ``predict`` finds its inputs by name, so columns in another order cannot mislead it. And ``save``
+# keeps the test rows out of the file, so that you can share a model without sharing them.
 
 from groundup.regression import Regressor  # noqa: F401
 

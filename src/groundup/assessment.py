@@ -100,5 +100,6 @@ def draw_fit(
     bottom.plot(*points, "o", color=BLUE, alpha=0.6, rasterized=len(residuals) > 1000)
     bottom.set_xlabel(f"predicted {target}", parse_math=False)
     bottom.set_ylabel("measured − predicted")
-    bottom.set_title("Test rows, and the 90% interval (shaded)")
+    rows = "Test rows" if len(residuals) else "Test rows (not saved)"
+    bottom.set_title(f"{rows}, and the 90% interval (shaded)")
     return figure

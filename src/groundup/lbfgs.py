@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 
@@ -33,19 +33,57 @@ def lbfgs_step(
     return -(rest + second @ steps)
 
 
+class Curvature:
+    """The recent steps, and how each changed the gradient: all that L-BFGS knows.
+
+    >>> curvature = Curvature()
+    >>> curvature.remember(torch.tensor([1.0]), torch.tensor([2.0]), most=100)
+    >>> curvature.overlaps
+    tensor([[2.]])
+    """
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        """Start again from nothing."""
+        self.steps = self.changes = self.overlaps = torch.empty(0, 0)
+
+    def remember(self, step: Tensor, change: Tensor, most: int) -> None:
+        """Add one step. Once there are ``most``, the older half make way for it."""
+        if not (step @ change).item() > 1e-10:  # only a bowl's upward curve is of use
+            return
+        n = len(self.steps)
+        if n == 0:  # set room aside, as growing a tensor means copying it
+            self._rows = step.new_empty(2, most, len(step))
+            self._products = step.new_zeros(most, most)
+        elif n == most:
+            n //= 2
+            self._rows[:, :n] = self._rows[:, most - n :]
+            self._products[:n, :n] = self._products[most - n :, most - n :]
+        self.steps, self.changes = self._rows[:, : n + 1]
+        self.steps[n], self.changes[n] = step, change
+        self.overlaps = self._products[: n + 1, : n + 1]
+        self.overlaps[:, n] = self.steps @ change  # only this column is new
+
+
 def lbfgs(
-    parameters: Iterable[Tensor], closure: Callable[[], Tensor], memory: int = 100
+    parameters: Iterable[Tensor],
+    closure: Callable[[], Tensor],
+    memory: int = 200,
+    curvature: Curvature | None = None,
 ) -> Iterator[float]:
     """Take one step each time it is asked for the next loss, until no step helps.
 
-    ``closure`` computes the loss from the parameters, which are changed in place.
+    ``closure`` computes the loss from the parameters, which are changed in place. Runs
+    on similar losses can share one ``curvature``, so that none has to learn it afresh.
 
     >>> w = torch.zeros(1, requires_grad=True)
     >>> losses = list(lbfgs([w], lambda: (w - 3).square().sum()))
     >>> round(w.item(), 3)
     3.0
     """
-    parameters = list(parameters)
+    parameters, past = list(parameters), curvature or Curvature()
     position = parameters_to_vector(parameters).detach()
     vector_to_parameters(position, parameters)  # they now share this vector's memory
 
@@ -54,10 +92,9 @@ def lbfgs(
 
     loss = closure()
     lowest, gradient = loss.item(), gradient_of(loss)
-    steps = changes = position.new_empty(0, len(position))
-    overlaps = position.new_empty(0, 0)
     while True:
-        start, step = position.clone(), lbfgs_step(gradient, steps, changes, overlaps)
+        start = position.clone()
+        step = lbfgs_step(gradient, past.steps, past.changes, past.overlaps)
         for _ in range(10):  # shorten the step until it lowers the loss
             torch.add(start, step, out=position)
             if (loss := closure()).item() < lowest:
@@ -65,15 +102,10 @@ def lbfgs(
             step *= 0.3
         else:
             position.copy_(start)
-            if len(steps) == 0:
+            if len(past.steps) == 0:
                 return
-            steps, changes, overlaps = steps[:0], changes[:0], overlaps[:0, :0]
-            continue  # the memory was misleading, so start again without it
+            past.forget()  # it was misleading, so try again without it
+            continue
         before, lowest, gradient = gradient, loss.item(), gradient_of(loss)
-        change = gradient - before
-        if (step @ change).item() > 1e-10:  # the loss curves upwards, as a bowl does
-            steps = torch.cat([steps, step[None]])[-memory:]
-            changes = torch.cat([changes, change[None]])[-memory:]
-            overlaps = pad(overlaps, (0, 1, 0, 1))[-memory:, -memory:]
-            overlaps[:, -1] = steps @ change  # only this column is new
+        past.remember(step, gradient - before, memory)
         yield lowest

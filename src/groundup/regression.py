@@ -18,7 +18,7 @@ from groundup.assessment import (
     rival_answers,
     write_report,
 )
-from groundup.lbfgs import lbfgs
+from groundup.lbfgs import Curvature, lbfgs
 from groundup.model_files import read_model_file, write_model_file
 from groundup.scaling import ScaledModel, Standardizer
 from groundup.selection import (
@@ -67,9 +67,12 @@ class Regressor:
         answers["upper"] = answers["prediction"] + self.margin
         return answers.assign(outside=~inside.numpy())
 
-    def save(self, path: str | Path) -> None:
-        """Write one file, of tensors and plain values only."""
-        write_model_file(vars(self) | {"network": self.network.state_dict()}, path)
+    def save(self, path: str | Path, *, residuals: bool = False) -> None:
+        """Write one file, with no row of your data unless you ask for ``residuals``."""
+        contents = vars(self) | {"network": self.network.state_dict()}
+        if not residuals:  # prediction + residual gives away what was measured
+            contents["residuals"] = self.residuals.head(0)
+        write_model_file(contents, path)
 
     def plot(self) -> Figure:
         """Draw the learning curves and the test rows' residuals."""
@@ -93,16 +96,18 @@ def fit_scaled_network(
     scale_x, scale_y = Standardizer(x[train]), Standardizer(y[train])
     x, y = scale_x(x).float(), scale_y(y).float()  # float32 only after scaling
     parts = (x[train], y[train]), (x[val], y[val])
-    network = table_network(x.shape[1], seed)
-    errors = train_until_best(network, *parts, verbose)
-    for steepness in (4, 8):
-        if errors[:, 1].min() > 0.3:  # much noise, or detail that was missed?
-            other = table_network(x.shape[1], seed, steepness)
-            other_errors = train_until_best(other, *parts, verbose)
-            if other_errors[:, 1].min() < 0.9 * errors[:, 1].min():
-                network, errors = other, other_errors
+    lowest = torch.inf
+    for steepness in (1, 4, 8):
+        attempt, learned = table_network(x.shape[1], seed, steepness), Curvature()
+        curves = train_until_best(attempt, *parts, verbose, learned)
+        if curves[:, 1].min() < 0.9 * lowest:
+            network, curvature, errors = attempt, learned, curves
+            lowest = errors[:, 1].min().item()
+        if lowest < 0.3:  # otherwise there is much noise, or detail that was missed
+            break
     both = torch.cat([train, val])
-    steps = lbfgs(network.parameters(), penalized_loss(network, x[both], y[both]))
+    closure = penalized_loss(network, x[both], y[both])
+    steps = lbfgs(network.parameters(), closure, curvature=curvature)
     list(islice(steps, min(60, 10 * int(errors[:, 1].argmin()))))  # a short finish
     history = pd.DataFrame(
         (errors * scale_y.std).numpy(),
@@ -143,8 +148,8 @@ def fit_regressor(
     network, history = fit_scaled_network(x, y, train, val, seed, verbose)
 
     answers = {"network": predict(network, x[test])}  # the test rows' only use
-    scaled = network.scale_x(x)
-    answers |= rival_answers(scaled[known], y[known], scaled[test])
+    scale = network.scale_x
+    answers |= rival_answers(scale(x[known]), y[known], scale(x[test]))
     if time is not None:
         answers["last value"] = y[torch.cat([val[-1:], test[:-1]])]
     misses = {name: (y[test] - answer)[:, 0] for name, answer in answers.items()}

@@ -8,7 +8,7 @@ from time import process_time
 import torch
 from torch import Tensor, nn
 
-from groundup.lbfgs import lbfgs
+from groundup.lbfgs import Curvature, lbfgs
 from groundup.metrics import rms_error
 from groundup.training import predict
 
@@ -29,8 +29,12 @@ def table_network(inputs: int, seed: int, steepness: float = 1) -> nn.Sequential
     return nn.Sequential(first, *rest).float()
 
 
-def penalized_loss(network: nn.Module, x: Tensor, y: Tensor) -> Callable[[], Tensor]:
+def penalized_loss(
+    network: nn.Module, x: Tensor, y: Tensor, rows: int | None = None
+) -> Callable[[], Tensor]:
     """Return a closure that computes the network's loss on these rows.
+
+    If they are a sample, ``rows`` says how many rows they stand for.
 
     >>> x = torch.linspace(-1, 1, 50).unsqueeze(1)
     >>> network = table_network(inputs=1, seed=0)
@@ -45,7 +49,7 @@ def penalized_loss(network: nn.Module, x: Tensor, y: Tensor) -> Callable[[], Ten
         every = torch.cat([weight.flatten() for weight in weights])
         size = every @ every
         use_of_inputs = (weights[0].square().sum(dim=0) + 0.001).log().sum()
-        penalty = (0.3 * size + 10 * use_of_inputs) / max(len(x), 300)
+        penalty = (0.3 * size + 10 * use_of_inputs) / max(rows or len(x), 300)
         prediction = torch.cat([network(block) for block in blocks])
         return (nn.functional.mse_loss(prediction, y) + 1e-10).log() + penalty
 
@@ -57,6 +61,7 @@ def train_until_best(
     train: tuple[Tensor, Tensor],
     val: tuple[Tensor, Tensor],
     verbose: bool = False,
+    curvature: Curvature | None = None,
 ) -> Tensor:
     """Train until validation stops improving, and go back to the best state.
 
@@ -68,16 +73,25 @@ def train_until_best(
     >>> bool(errors[:, 1].min() < 0.02)
     True
     """
-    steps = lbfgs(network.parameters(), penalized_loss(network, *train))
+    (x, y), curvature = train, curvature or Curvature()
+    rows = len(x)
+    is_long, generator = rows > 2 * 8192, torch.Generator().manual_seed(0)
     train_rms, val_rms, last_report = [], [], process_time()
     for step in range(0, 1001, 10):
+        if is_long:
+            sample = torch.randint(rows, (8192,), generator=generator)
+            x, y = train[0][sample], train[1][sample]
+        if is_long or step == 0:
+            closure = penalized_loss(network, x, y, rows)
+            steps = lbfgs(network.parameters(), closure, curvature=curvature)
         if step:
             list(islice(steps, 10))  # take the next ten steps
-        train_rms.append(rms_error(predict(network, train[0]), train[1]))
+        train_rms.append(rms_error(predict(network, x), y))
         val_rms.append(rms_error(predict(network, val[0]), val[1]))
         if step == 0 or val_rms[-1] < min(val_rms[:-1]):
             best_state = {k: v.clone() for k, v in network.state_dict().items()}
-        patience = 4 if min(val_rms) < 0.4 else 15  # a poor fit may be on a plateau
+        # Samples make the error jitter, and a poor fit may be on a plateau.
+        patience = 15 if is_long or min(val_rms) > 0.4 else 4
         earlier, lately = val_rms[:-patience], val_rms[-patience:]
         if step >= 60 and earlier and min(lately) > 0.998 * min(earlier):
             break

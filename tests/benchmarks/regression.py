@@ -166,7 +166,7 @@ def cost(rows):
 
 def print_growth():
     print("   rows   CPU s   steps   ms per 1,000 rows   peak MB   MB per 1,000 rows")
-    spawn, sizes = multiprocessing.get_context("spawn"), [1000, 10_000, 100_000]
+    spawn, sizes = multiprocessing.get_context("spawn"), [10**n for n in (3, 4, 5, 6)]
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         for rows, (seconds, steps, megabytes) in zip(
             sizes, pool.map(cost, sizes), strict=True
