@@ -18,6 +18,13 @@ matplotlib.use("agg")
 torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    """Keep the tests of a lesson on one worker, so that the lesson runs once."""
+    for item in items:
+        if "run_lesson" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def run_lesson(tmp_path_factory):
     """Run a lesson as its author wrote it, and return its variables at the end."""

@@ -141,7 +141,10 @@ def test_terms_and_shared_names_are_linked_both_ways(built):
     )
     (used_in,) = entries.select(".used-in")
     assert used_in.find_parent("dl").dt["id"] == "groundup.exercises.grade"
-    assert used_in.a["href"] == "../lessons/part/prose.html"
+    assert (used_in.a.text, used_in.a["href"]) == (
+        "Prose",
+        "../lessons/part/prose.html",
+    )
 
 
 def test_no_address_is_invented_without_the_setting(built):

@@ -74,6 +74,7 @@ class ResultCache:
         return result, ""
 
     def store(self, lesson: Lesson, result: Result) -> None:
-        partial = self.folder / f"{lesson.slug}.partial"
+        # A preview and a whole build may store the same lesson at once.
+        partial = self.folder / f"{lesson.slug}.{os.getpid()}.partial"
         partial.write_bytes(pickle.dumps((_keys(lesson), result)))
         partial.replace(self.folder / lesson.slug)

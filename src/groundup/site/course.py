@@ -32,14 +32,16 @@ class Course:
     def lessons(self) -> list[str]:
         return [name for part in self.parts for name in part.lessons]
 
-    def label(self, name: str) -> str:
-        """Return a lesson's number and topic, for lists where its title is too long."""
+    def topic(self, name: str) -> str:
+        """Return a lesson's short name, for lists where its title is too long."""
         slug = Path(name).name
         topics = {
             key: topic for part in self.parts for key, topic in part.topics.items()
         }
-        topic = topics.get(slug, slug.replace("_", " ").capitalize())
-        return f"{self.lessons.index(name) + 1} · {topic}"
+        return topics.get(slug, slug.replace("_", " ").capitalize())
+
+    def label(self, name: str) -> str:
+        return f"{self.lessons.index(name) + 1} · {self.topic(name)}"
 
     def find(self, slug: str) -> str:
         """Return "part/slug" for a slug, or for the path of a lesson's file."""

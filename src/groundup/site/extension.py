@@ -127,7 +127,7 @@ def list_lessons(
 ) -> None:
     """End each reference entry with the lessons that use it."""
     users = [
-        f":doc:`{lesson['label'].partition('· ')[2]} </{page}>`"
+        f":doc:`{lesson['topic']} </{page}>`"
         for page, lesson in catalogue(app).items()
         if name in {f"groundup.{module}.{n}" for n, module in lesson["shared"].items()}
     ]

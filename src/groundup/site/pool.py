@@ -38,7 +38,7 @@ def run_lessons(
         finally:  # after Ctrl+C, do not wait for the rest
             threads.shutdown(wait=False, cancel_futures=True)
             for process in multiprocessing.active_children():
-                _kill_family(process.pid or 0)
+                kill_family(process.pid or 0)
 
 
 def _run(lesson: Lesson, time_limit: float) -> Result | str:
@@ -69,7 +69,7 @@ def _run(lesson: Lesson, time_limit: float) -> Result | str:
             pass
         finally:
             process.join(1)  # time to release its locks
-            _kill_family(process.pid)
+            kill_family(process.pid)
             process.join()
         place = Path(scratch, ".place")
         ending = f"died with exit code {process.exitcode}" if ready else "hung"
@@ -84,7 +84,7 @@ def _child(lesson: Lesson, time_limit: float, scratch: str, sender: Connection) 
         parent = multiprocessing.parent_process()
         assert parent is not None
         parent.join()
-        _kill_family(os.getpid())
+        kill_family(os.getpid())
 
     def finish(outcome: Result | str) -> None:
         _kill_descendants(os.getpid())  # while they can still be found
@@ -113,7 +113,7 @@ def _kill_descendants(pid: int) -> None:
                 child.kill()
 
 
-def _kill_family(pid: int) -> None:
+def kill_family(pid: int) -> None:
     """End a process, its descendants, and the orphans left in its process group."""
     _kill_descendants(pid)
     if sys.platform != "win32":

@@ -25,12 +25,10 @@ _GENERATORS = {
 
 def check_source(lesson: Lesson) -> None:
     """Refuse what can be seen to be wrong without running the lesson."""
-    source = lesson.source
     if not re.match(r".+\n=+\n\n[^:.]", "\n\n".join(lesson.opening)):
         raise lesson.top.error("open with a title underlined with '=', then a summary.")
-    docstring = source.split("\n")[
-        lesson.tree.body[0].lineno - 1 : lesson.tree.body[0].end_lineno
-    ]
+    first = lesson.tree.body[0]
+    docstring = lesson.source.split("\n")[first.lineno - 1 : first.end_lineno]
     if "\\" in "".join(docstring) and not docstring[0].startswith("r"):
         raise lesson.top.error('a docstring with a backslash must start with r""".')
     calls = []
@@ -42,7 +40,7 @@ def check_source(lesson: Lesson) -> None:
                 "import shared code at the top level of a cell."
             )
     _check_seeds(lesson, calls)
-    _check_names(lesson, source)
+    _check_names(lesson)
     _refuse(slips(lesson))
 
 
@@ -81,8 +79,9 @@ def _check_seeds(lesson: Lesson, calls: list[ast.Call]) -> None:
         )
 
 
-def _check_names(lesson: Lesson, source: str) -> None:
+def _check_names(lesson: Lesson) -> None:
     """Pasted code shares the lesson's variables, where imported code would not."""
+    source = lesson.source
     needed = {each.name for each in lesson.pasted}
     try:
         symbols = symtable.symtable(source, lesson.top.file, "exec").get_symbols()

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from groundup.site.pool import kill_family
+
 
 class Janitor:
     """Owns a scratch folder, and the processes that it is told of."""
@@ -39,12 +41,10 @@ def _clean_up_afterwards(scratch: str) -> None:
     adopted = []
     for line in sys.stdin:
         with contextlib.suppress(psutil.Error):
-            adopted.append(psutil.Process(int(line)))  # safe from a reused number
-    for parent in adopted:
-        with contextlib.suppress(psutil.Error):
-            for process in [parent, *parent.children(recursive=True)]:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+            adopted.append(psutil.Process(int(line)))
+    for process in adopted:
+        if process.is_running():  # false once another process has its number
+            kill_family(process.pid)
     shutil.rmtree(scratch, ignore_errors=True)
 
 

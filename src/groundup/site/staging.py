@@ -91,6 +91,7 @@ def _lesson_files(
         texts[f"lessons/{lesson.name}-cover.inc"] = page.cover + "\n"
         catalogue[f"lessons/{lesson.name}"] = {
             "label": course.label(lesson.name),
+            "topic": course.topic(lesson.name),
             "shared": {each.name: each.module for each in lesson.pasted},
             "requires": _requirements(lesson),
         }
