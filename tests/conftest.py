@@ -1,6 +1,4 @@
 import runpy
-import subprocess
-import sys
 from contextlib import chdir
 from types import SimpleNamespace
 
@@ -10,7 +8,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from miniature import ROOT, Miniature
+from miniature import ROOT, Miniature, real_site
 
 settings.register_profile("quick", derandomize=True, max_examples=50, deadline=None)
 settings.load_profile("quick")
@@ -48,6 +46,4 @@ def course(tmp_path):
 
 @pytest.fixture(scope="session")
 def site():
-    """The real site, brought up to date."""
-    subprocess.run([sys.executable, "-m", "groundup", "build"], cwd=ROOT, check=True)
-    return ROOT / "docs/_build/html"
+    return real_site()

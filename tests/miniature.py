@@ -140,5 +140,11 @@ class Miniature:
         return [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
 
 
+def real_site():
+    """Bring the real site up to date, and return its folder."""
+    subprocess.run([sys.executable, "-m", "groundup", "build"], cwd=ROOT, check=True)
+    return ROOT / "docs/_build/html"
+
+
 def lessons_run(log):
     return dict(re.findall(r"\] (\w+) ran in .* \((.*)\)", log))

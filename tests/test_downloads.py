@@ -7,6 +7,8 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from functools import cache
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -40,6 +42,7 @@ def alone(tmp_path_factory):
     return os.environ | {"PYTHONPATH": str(folder), "PYTHONUTF8": "1"}
 
 
+@cache
 def page_of(site, lesson):
     return BeautifulSoup((site / f"lessons/{lesson}.html").read_bytes(), "html.parser")
 
@@ -131,13 +134,9 @@ def test_the_page_has_what_a_lesson_needs(site, lesson):
     assert page.select("#what-to-remember")
     assert len(page.select("details.solution")) >= 2 and page.select(".role-starter")
     assert int(re.search(r"(\d+) claims", page.select_one(".run-record").text)[1]) >= 5
-    position = LESSONS.index(lesson)
-    for earlier in page.select("article > section > .field-list > dd")[1].select(
-        "a:not(.term)"
-    ):
-        assert earlier["href"].split("/")[-1][:-5] in {
-            n.split("/")[1] for n in LESSONS[:position]
-        }
+    read_first = page.select("article > section > .field-list > dd")[1]
+    linked = {Path(link["href"]).stem for link in read_first.select("a:not(.term)")}
+    assert linked <= {Path(name).name for name in LESSONS[: LESSONS.index(lesson)]}
 
 
 def test_the_first_cell_installs_only_what_is_missing(site):

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from miniature import ROOT
+from miniature import ROOT, lessons_run
+
+PRINT_WORK = "from groundup.site import build; print(build.default_work(build.BUNDLED))"
 
 pytestmark = pytest.mark.xdist_group("install")
 
@@ -29,17 +31,9 @@ def sources(tmp_path_factory):
     (wheel,), (sdist,) = folder.glob("*.whl"), folder.glob("*.tar.gz")
     shutil.unpack_archive(sdist, folder / "repository", filter="data")
     (repository,) = (folder / "repository").iterdir()
-    git = [
-        "git",
-        "-C",
-        repository,
-        "-c",
-        "user.name=Test",
-        "-c",
-        "user.email=t@example.org",
-    ]
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=t@example.org"]
     for step in [["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Course"]]:
-        run(*git, *step)
+        run(*git, *step, cwd=repository)
     return {"wheel": wheel, "sdist": sdist, "git": f"git+{repository.as_uri()}"}
 
 
@@ -82,7 +76,14 @@ def test_the_installed_command_builds_the_whole_site(sources, site, tmp_path):
     out.mkdir()
     (out / "mine.txt").write_text("mine")
     cache = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-    run(command, "build", "--out", "out", cwd=tmp_path, env=os.environ | cache)
+    outside = {"cwd": tmp_path, "env": os.environ | cache}
+    # The checkout's results apply only if the installed lessons are the same code.
+    work = run(command.with_name("python"), "-c", PRINT_WORK, **outside).strip()
+    results = Path(work, "cache/results")
+    shutil.copytree(site.parent / "cache/results", results, dirs_exist_ok=True)
+    (results / "tensors").unlink()
+    log = run(command, "build", "--out", "out", **outside)
+    assert lessons_run(log).keys() == {"tensors"}
     assert contents(out).keys() == contents(site).keys() | {Path("mine.txt")}
     assert sorted(package.rglob("*")) == before
 

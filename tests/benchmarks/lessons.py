@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from groundup.site.course import read_course
-
-ROOT = Path(__file__).parents[2]
+from miniature import ROOT, real_site
 
 
 def memory(process):
@@ -43,10 +43,10 @@ def measure(script):
 
 
 if __name__ == "__main__":
-    subprocess.run([sys.executable, "-m", "groundup", "build"], cwd=ROOT, check=True)
+    site = real_site()
     print("| Lesson | Seconds | MB |\n|---|---|---|")
     for name in read_course(ROOT).lessons:
-        seconds, megabytes = measure(ROOT / f"docs/_build/html/lessons/{name}.py")
+        seconds, megabytes = measure(site / f"lessons/{name}.py")
         over = " (over budget)" * (seconds > 15 or megabytes > 1000)
         print(
             f"| {Path(name).name}{over} | {seconds:.1f} | {megabytes:.0f} |", flush=True

@@ -2,7 +2,6 @@
 
 import gzip
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -10,7 +9,7 @@ from urllib.parse import quote
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from browsing import chromium, hosted
-from miniature import ROOT
+from miniature import real_site
 
 ERROR = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (32x7 and 12x64)"
 PAGES = {
@@ -40,11 +39,11 @@ def first_visit(browser, address):
 
 
 if __name__ == "__main__":
-    subprocess.run([sys.executable, "-m", "groundup", "build"], cwd=ROOT, check=True)
+    site = real_site()
     print(
         "| First visit | Seconds to load | kB gzipped, with every figure |\n|---|---|---|"
     )
-    with chromium() as browser, hosted(ROOT / "docs/_build/html") as base:
+    with chromium() as browser, hosted(site) as base:
         for name, path in PAGES.items():
             visits = [first_visit(browser, base + path) for _ in range(5)]
             seconds, size = map(statistics.median, zip(*visits, strict=True))

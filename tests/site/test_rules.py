@@ -18,7 +18,7 @@ VERDICTS = {
 }
 
 
-def finish(course, printed=None, pictures=1):
+def finish(course, printed=None):
     """Take a lesson through every step, with made-up results in place of its run."""
     lesson = read_lesson(course.root, "part/a")
     check_source(lesson)
@@ -26,7 +26,7 @@ def finish(course, printed=None, pictures=1):
     cells = [CellResult(printed.get(cell.role, "")) for cell in lesson.cells]
     for cell, found in zip(lesson.cells, cells, strict=True):
         found.answers = dict.fromkeys(cell.probes, "<b>*1_*")
-        found.pictures = [Picture("", "", 1, 1)] * pictures * ("plt.show" in cell.code)
+        found.pictures = [Picture("", "", 1, 1)] * ("plt.show" in cell.code)
     result = Result(cells, 1, "2", b"")
     check_result(lesson, result, course.root)
     return PageWriter(lesson, result, {}).write()

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from groundup.site.lines import Line
+from groundup.site.probing import answer
+from groundup.site.prose import Probe
+from groundup.site.results import CellResult
 from miniature import Miniature, lessons_run
 
 START_METHODS = ["forkserver", "spawn"]
@@ -79,7 +83,7 @@ def assert_blamed(course, log, slug, fragment, message):
 def test_a_crash_names_its_line_and_leaves_no_process(course, method):
     for slug, (body, _, _) in CRASHES.items():
         course.lesson(slug, body)
-    log = course.build("--time-limit", "10", fails=True, GROUNDUP_START_METHOD=method)
+    log = course.build("--time-limit", "5", fails=True, GROUNDUP_START_METHOD=method)
     for slug, (_, fragment, message) in CRASHES.items():
         assert_blamed(course, log, slug, fragment, message)
     assert course.survivors() == []
@@ -115,13 +119,13 @@ def test_nothing_leaks_from_one_lesson_to_the_next(course, method):
 
 def test_each_lesson_runs_once_and_the_longest_first(course):
     record = course.root / "runs.txt"
-    for slug, seconds in [("brief", 0), ("slow", 3)]:
+    for slug, seconds in [("long", 2), ("short", 0)]:
         note = f"with open({str(record)!r}, 'a') as f:\n    f.write('{slug} ')\n"
         course.lesson(slug, f"import time\ntime.sleep({seconds})\n{note}")
     course.build("--jobs", "1")
-    assert sorted(record.read_text().split()) == ["brief", "slow"]
+    assert record.read_text().split() == ["short", "long"]  # nothing is known yet
     course.build("--jobs", "1", MKL_CBWR="COMPATIBLE")
-    assert record.read_text().split()[2:] == ["slow", "brief"]
+    assert record.read_text().split()[2:] == ["long", "short"]
 
 
 def test_one_lesson_can_be_built_alone(course):
@@ -139,15 +143,10 @@ def test_one_lesson_can_be_built_alone(course):
     )
 
 
-def test_a_value_leaves_the_lessons_random_numbers_alone(course):
-    setup = "import numpy as np\nrng = np.random.default_rng(0)\n"
-    prose = "# %%\n# {{ rng.random() }} {{ torch.rand(()) }}\n\n"
-    course.lesson(
-        "a", setup + prose + "print('drew', rng.random(), torch.rand(()).item())"
-    )
-    course.build()
-    first = (
-        np.random.default_rng(0).random(),
-        torch.rand((), generator=torch.manual_seed(0)),
-    )
-    assert "drew {} {}".format(*first) in course.page("a")
+def test_a_value_leaves_the_lessons_random_numbers_alone():
+    variables = {"rng": np.random.default_rng(0), "torch": torch}
+    torch.manual_seed(0)
+    for source in ["rng.random()", "torch.rand(()).item()"]:
+        probe, result = Probe("value", source, Line("", "a.py", 1)), CellResult()
+        answer(probe, variables, result)
+        assert result.answers[probe] == str(eval(source, variables))

@@ -1,6 +1,8 @@
 """The build from start to finish: read, run, check, render, publish."""
 
 import time
+from collections.abc import Iterator
+from concurrent.futures import as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,11 +17,11 @@ from groundup.site.hosting import read_hosting
 from groundup.site.lesson import Lesson, read_lesson
 from groundup.site.lines import BuildError
 from groundup.site.page import Page, PageWriter
-from groundup.site.pool import run_lessons
-from groundup.site.rendering import render
+from groundup.site.pool import run_alone, side_by_side
+from groundup.site.rendering import SNIPPET_CACHE, load_sphinx, render
 from groundup.site.results import Result
 from groundup.site.rules import check_result, check_source
-from groundup.site.staging import stage_course, stage_preview
+from groundup.site.staging import snippet_pages, stage_course, stage_preview
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,7 @@ def build(options: Options) -> Path:
         ]
         for lesson in lessons:
             check_source(lesson)
-        results = _results(
-            course, lessons, ResultCache(options.work / "cache" / "results"), options
-        )
+        results = _results(course, lessons, options)
         pages = _pages(course, lessons, results)
         if only:
             sources = stage_preview(course, lessons[0], pages[only])
@@ -78,8 +78,9 @@ def build(options: Options) -> Path:
 
 
 def _results(
-    course: Course, lessons: list[Lesson], cache: ResultCache, options: Options
+    course: Course, lessons: list[Lesson], options: Options
 ) -> dict[str, Result]:
+    cache = ResultCache(options.work / "cache" / "results")
     results, reasons, cost = {}, {}, {}
     guesses = {slug: s for part in course.parts for slug, s in part.seconds.items()}
     for lesson in lessons:
@@ -92,13 +93,14 @@ def _results(
     if results:
         slugs = ", ".join(Path(name).name for name in results)
         print(f"Reused, as their code and libraries are unchanged: {slugs}")
-    stale = [lesson for lesson in lessons if lesson.name in reasons]
-    stale.sort(key=lambda lesson: -cost[lesson.name])  # so the cores finish together
-    if stale:
-        print(f"Running {len(stale)} of {len(lessons)} lessons", flush=True)
+    if not reasons:
+        return results
+    # Longest first, so that the cores finish together. Early lessons tend to be short.
+    stale = [lesson for lesson in reversed(lessons) if lesson.name in reasons]
+    stale.sort(key=lambda lesson: -cost[lesson.name])
+    print(f"Running {len(stale)} of {len(lessons)} lessons", flush=True)
     problems = []
-    finished = run_lessons(stale, options.jobs, options.time_limit)
-    for count, (lesson, outcome) in enumerate(finished, 1):
+    for count, (lesson, outcome) in enumerate(_run(course, stale, options), 1):
         if isinstance(outcome, Result):
             cache.store(lesson, outcome)
             results[lesson.name] = outcome
@@ -113,6 +115,33 @@ def _results(
     if problems:
         raise BuildError("\n".join(problems))
     return results
+
+
+def _run(
+    course: Course, lessons: list[Lesson], options: Options
+) -> Iterator[tuple[Lesson, Result | str]]:
+    """Yield each lesson with its result or its problems, and run the snippets too."""
+    limit = options.time_limit
+
+    def run(lesson: Lesson) -> tuple[Lesson, Result | str]:
+        task = "groundup.site.worker:run_lesson"
+        return lesson, run_alone(task, (lesson, limit), lesson.top.place, limit)
+
+    with side_by_side(options.jobs) as threads:
+        runs = [threads.submit(run, lesson) for lesson in lessons[: options.jobs]]
+        # The first lessons take seconds to start, and a core is free meanwhile.
+        load_sphinx(with_shared_code=not options.lesson)
+        from groundup.site.snippets import SnippetCache
+
+        snippets = SnippetCache(options.work / "cache" / SNIPPET_CACHE)
+        pages = {} if options.lesson else snippets.missing(snippet_pages(course))
+        fills = [threads.submit(snippets.fill, *page, limit) for page in pages.items()]
+        runs += [threads.submit(run, lesson) for lesson in lessons[options.jobs :]]
+        for finished in as_completed(runs):
+            yield finished.result()
+        for name, fill in zip(pages, fills, strict=True):
+            if not fill.result():
+                print(f"docs/{name} is left to a Jupyter kernel", flush=True)
 
 
 def _pages(

@@ -25,7 +25,7 @@ def digest(*parts: object) -> str:
 def environment() -> str:
     """Digest the interpreter, the installed libraries and their settings."""
     libraries = sorted(
-        path.name for folder in sys.path for path in Path(folder).glob("*.*-info")
+        {path.name for folder in sys.path for path in Path(folder).glob("*.*-info")}
     )
     settings = sorted(
         i for i in os.environ.items() if i[0].startswith(_NUMERIC_SETTINGS)

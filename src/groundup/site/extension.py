@@ -19,7 +19,7 @@ from groundup.site.hosting import read_hosting
 from groundup.site.markdown import Markdown
 from groundup.site.mathml import visit_math
 from groundup.site.search import index_page
-from groundup.site.staging import CATALOGUE, SNIPPET
+from groundup.site.staging import CATALOGUE
 
 THEME = Path(__file__).parent / "theme"
 
@@ -43,14 +43,6 @@ def replace_search(app: Sphinx) -> None:
     """Sphinx's search needs every word to match, which a pasted error never does."""
     app.builder.search = False  # type: ignore[attr-defined]
     app.config.html_additional_pages["search"] = "search.html"
-
-
-def spread_snippet_pages(app: Sphinx, env: BuildEnvironment, pages: list[str]) -> None:
-    """Sphinx gives each core a run of pages, and the slow ones are neighbours."""
-    slow = [page for page in pages if SNIPPET in env.doc2path(page).read_bytes()]
-    pages[:] = [page for page in pages if page not in slow]
-    for number, page in enumerate(slow):
-        pages.insert(number * (len(pages) + len(slow) - number) // len(slow), page)
 
 
 def pages_to_rewrite(app: Sphinx, env: BuildEnvironment) -> list[str]:
@@ -171,7 +163,6 @@ def setup(app: Sphinx) -> ExtensionMetadata:
     app.connect("config-inited", configure)
     app.connect("builder-inited", replace_search)
     app.connect("autodoc-process-docstring", list_lessons)
-    app.connect("env-before-read-docs", spread_snippet_pages)
     app.connect("doctree-read", links.link_libraries)
     app.connect("env-updated", pages_to_rewrite)
     app.connect("doctree-resolved", finish_page)

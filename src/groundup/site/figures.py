@@ -2,8 +2,10 @@
 
 import io
 import re
+from functools import cache
 
 import matplotlib
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
@@ -31,12 +33,11 @@ def to_picture(figure: Figure, like: Figure | None = None) -> Picture:
     box: Bbox | str = "tight"  # grows to fit every label
     if like and len(like.axes) == len(figure.axes):
         # A slider's axes then stand still, and each frame takes far less time.
-        with matplotlib.rc_context({"figure.constrained_layout.use": False}):
-            figure.set_layout_engine(None)
+        _keep_layout(figure)
         for axes, model in zip(figure.axes, like.axes, strict=True):
             axes.set_position(model.get_position(original=True))
             axes.set_in_layout(True)
-        box = figure.get_tightbbox().padded(_MARGIN)
+        box = figure.get_tightbbox(_ruler(figure.dpi)).padded(_MARGIN)
     text = io.StringIO()
     with matplotlib.rc_context({"svg.hashsalt": "groundup"}):  # repeatable ids
         figure.savefig(
@@ -56,9 +57,22 @@ def to_picture(figure: Figure, like: Figure | None = None) -> Picture:
 
 
 def to_png(figure: Figure) -> bytes:
+    """``figure`` has been laid out by ``to_picture``."""
+    _keep_layout(figure)
     data = io.BytesIO()
     figure.savefig(data, format="png", dpi=150, metadata={"Software": None})
     return data.getvalue()
+
+
+@cache
+def _ruler(dpi: float) -> RendererAgg:
+    """Return one renderer for all frames, as it remembers the size of every text."""
+    return RendererAgg(1, 1, dpi)
+
+
+def _keep_layout(figure: Figure) -> None:
+    with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)
 
 
 def _compact(svg: str) -> str:

@@ -1,23 +1,25 @@
-"""Running lessons side by side, each in a process that cannot outlive the build."""
+"""Running tasks side by side, each in a process that cannot outlive the build."""
 
 import contextlib
 import multiprocessing
 import os
+import pkgutil
 import signal
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from multiprocessing.connection import Connection
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from typing import Any
 
 import psutil
 
-from groundup.site.lesson import Lesson
-from groundup.site.results import Result
+from groundup.site.garbage import kept_for_good
 
 SCRATCH_PREFIX = "groundup-run-"
+PLACE_FILE = ".place"  # in the scratch folder
 _GRACE_SECONDS = 60  # to start up, and for a lesson to report its own time-out
 
 
@@ -26,67 +28,66 @@ def usable_cores() -> int:
     return len(affinity()) if affinity else os.cpu_count() or 1
 
 
-def run_lessons(
-    lessons: list[Lesson], jobs: int, time_limit: float
-) -> Iterator[tuple[Lesson, Result | str]]:
-    """Start the lessons in order; yield each with its result or its problems."""
+@contextlib.contextmanager
+def side_by_side(jobs: int) -> Iterator[ThreadPoolExecutor]:
+    """Give threads to call ``run_alone`` in, and end what they started on leaving."""
     with ThreadPoolExecutor(jobs) as threads:
-        futures = {threads.submit(_run, each, time_limit): each for each in lessons}
         try:
-            for future in as_completed(futures):
-                yield futures[future], future.result()
+            yield threads
         finally:  # after Ctrl+C, do not wait for the rest
             threads.shutdown(wait=False, cancel_futures=True)
             for process in multiprocessing.active_children():
                 kill_family(process.pid or 0)
 
 
-def _run(lesson: Lesson, time_limit: float) -> Result | str:
-    # Forking from a warm server saves each lesson seconds, but is safe only on Linux.
+def run_alone(task: str, arguments: tuple[Any, ...], place: str, limit: float) -> Any:
+    """Call "module:function" in a new process and folder, and return what it sends.
+
+    The function's last argument is a function that sends. If it is never called, return
+    a message that blames ``place``, or the place last written to ``PLACE_FILE``.
+    """
+    # Forking from a warm server saves each task seconds, but is safe only on Linux.
     default = "forkserver" if sys.platform == "linux" else "spawn"
     context = multiprocessing.get_context(
         os.environ.get("GROUNDUP_START_METHOD", default)
     )
-    context.set_forkserver_preload(["groundup.site.worker"])
+    context.set_forkserver_preload(["groundup.site.preload"])
     receiver, sender = context.Pipe(duplex=False)
     with tempfile.TemporaryDirectory(
         prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True
     ) as scratch:
         process = context.Process(  # type: ignore[attr-defined]
-            target=_child, args=(lesson, time_limit, scratch, sender)
+            target=_child, args=(task, arguments, place, scratch, sender)
         )
         process.start()
         sender.close()
         try:
             # Wait for the process too: one that it started may hold the pipe open.
-            ready = multiprocessing.connection.wait(
-                [receiver, process.sentinel], time_limit + _GRACE_SECONDS
-            )
+            ready = wait([receiver, process.sentinel], limit + _GRACE_SECONDS)
             if receiver.poll():
-                outcome: Result | str = receiver.recv()
-                return outcome
+                return receiver.recv()
         except (EOFError, BrokenPipeError):
             pass
         finally:
             process.join(1)  # time to release its locks
             kill_family(process.pid)
             process.join()
-        place = Path(scratch, ".place")
+        with contextlib.suppress(FileNotFoundError):
+            place = Path(scratch, PLACE_FILE).read_text("utf-8")
         ending = f"died with exit code {process.exitcode}" if ready else "hung"
-        return (
-            f"{place.read_text('utf-8') if place.exists() else lesson.top.place}: "
-            f"the lesson's process {ending} in this cell."
-        )
+        return f"{place}: the process {ending} in this cell."
 
 
-def _child(lesson: Lesson, time_limit: float, scratch: str, sender: Connection) -> None:
+def _child(
+    task: str, arguments: tuple[Any, ...], place: str, scratch: str, sender: Connection
+) -> None:
     def end_with_parent() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
         parent.join()
         kill_family(os.getpid())
 
-    def finish(outcome: Result | str) -> None:
+    def finish(outcome: object) -> None:
         _kill_descendants(os.getpid())  # while they can still be found
         sender.send(outcome)
 
@@ -99,11 +100,12 @@ def _child(lesson: Lesson, time_limit: float, scratch: str, sender: Connection) 
     os.dup2(silence, 1)
     os.dup2(silence, 2)
     try:
-        from groundup.site.worker import run_lesson
+        with kept_for_good():
+            function = pkgutil.resolve_name(task)
     except Exception as error:
-        finish(f"{lesson.top.place}: cannot start: {type(error).__name__}: {error}")
+        finish(f"{place}: cannot start: {type(error).__name__}: {error}")
     else:
-        run_lesson(lesson, time_limit, finish)
+        function(*arguments, finish)
 
 
 def _kill_descendants(pid: int) -> None:

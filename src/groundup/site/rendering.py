@@ -1,6 +1,7 @@
 """Running Sphinx, incrementally only when that gives the same site as a clean run."""
 
 import contextlib
+import importlib
 import io
 import json
 import os
@@ -12,11 +13,27 @@ from pathlib import Path
 from groundup.site.cache import digest, environment
 from groundup.site.course import PACKAGE
 from groundup.site.files import Files, read_folder, sync
+from groundup.site.garbage import kept_for_good
 from groundup.site.hosting import read_hosting
 from groundup.site.lines import BuildError
 from groundup.site.page import Page
+from groundup.site.paste import shared_modules
 
+SNIPPET_CACHE = "snippets"  # in the work folder
 _PAGES = (".md", ".rst", ".inc")
+
+
+def load_sphinx(with_shared_code: bool = False) -> None:
+    """Import what Sphinx will, once for all the processes that it forks."""
+    environment()  # as it is before any library changes it
+    # jsonschema would spend a second importing this optional checker, unused here.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    modules = ["sphinx.cmd.build", "sphinx.ext.autodoc", "myst_nb.sphinx_ext", "furo"]
+    modules += [f"groundup.{name}" for name in shared_modules() if with_shared_code]
+    with kept_for_good():
+        for name in modules:
+            with contextlib.suppress(Exception):  # Sphinx will try again, and report it
+                importlib.import_module(name)
 
 
 def render(
@@ -49,7 +66,9 @@ def render(
         print("Writing pages", flush=True)
         sync(built / "source", sources)
         _use_own_kernel(work / "jupyter")
-        if complaints := _run_sphinx(built, work / "snippets", jobs, link_references):
+        if complaints := _run_sphinx(
+            built, work / SNIPPET_CACHE, jobs, link_references
+        ):
             raise BuildError(_at_authors_lines(complaints, built / "source", pages))
         stamp.write_text(json.dumps(state), encoding="utf-8")
     return read_folder(built / "html", skip=["_sources", "reports"])
@@ -71,8 +90,7 @@ def _use_own_kernel(folder: Path) -> None:
 
 def _run_sphinx(built: Path, snippets: Path, jobs: int, link_references: bool) -> str:
     """Return Sphinx's warnings and errors."""
-    # jsonschema would spend a second importing this optional checker, unused here.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    load_sphinx()
     from sphinx.cmd.build import build_main
 
     arguments = [

@@ -13,7 +13,6 @@ from groundup.site.page import Page
 from groundup.site.paste import shared_modules
 
 CATALOGUE = "lessons.json"  # what the extension knows of each lesson
-SNIPPET = b"{code-cell}"  # marks a page that myst-nb runs
 _DISTRIBUTIONS = {
     "sklearn": "scikit-learn",
     "cycler": "matplotlib",
@@ -25,13 +24,9 @@ _DISTRIBUTIONS = {
 def stage_course(
     course: Course, lessons: list[Lesson], pages: dict[str, Page]
 ) -> Files:
-    files = read_folder(course.root / "docs", skip=["_build", "__pycache__"])
-    shared = {name: (PACKAGE / f"{name}.py").read_bytes() for name in shared_modules()}
-    for name, text in files.items():
-        if name.endswith(".md") and SNIPPET in text:
-            files[name] = text + _cache_key_cell(text, shared)
+    files = _docs(course) | snippet_pages(course)
     texts = _lesson_files(course, lessons, pages)
-    for name, source in shared.items():
+    for name, source in _shared_sources().items():
         texts[f"api/{name}.rst"] = (
             f"{name}\n{'=' * len(name)}\n\n"
             f".. automodule:: groundup.{name}\n   :members:\n\n"
@@ -57,7 +52,7 @@ def stage_course(
 
 def stage_preview(course: Course, lesson: Lesson, page: Page) -> Files:
     """Stage one lesson, with a placeholder for each other page that it links to."""
-    docs = read_folder(course.root / "docs", skip=["_build", "__pycache__"])
+    docs = _docs(course)
     files = {
         n: data
         for n, data in docs.items()
@@ -79,6 +74,23 @@ def stage_preview(course: Course, lesson: Lesson, page: Page) -> Files:
     )
     texts["index.rst"] += "   glossary\n" * ("glossary.md" in files)
     return files | {name: text.encode() for name, text in texts.items()}
+
+
+def snippet_pages(course: Course) -> Files:
+    """Return the pages that myst-nb runs, as they are staged."""
+    return {
+        name: text + _cache_key_cell(text)
+        for name, text in _docs(course).items()
+        if name.endswith(".md") and b"{code-cell}" in text
+    }
+
+
+def _docs(course: Course) -> Files:
+    return read_folder(course.root / "docs", skip=["_build", "__pycache__"])
+
+
+def _shared_sources() -> dict[str, bytes]:
+    return {name: (PACKAGE / f"{name}.py").read_bytes() for name in shared_modules()}
 
 
 def _lesson_files(
@@ -115,8 +127,8 @@ def _card(name: str, label: str, page: Page) -> str:
     return f"   .. container:: card\n\n{lines}\n"
 
 
-def _cache_key_cell(page: bytes, shared: dict[str, bytes]) -> bytes:
+def _cache_key_cell(page: bytes) -> bytes:
     """myst-nb reruns a page only when its code changes, so put the rest in its code."""
     used = re.findall(r"(?:from|import) groundup", page.decode())
-    key = digest(environment(), shared if used else None)
+    key = digest(environment(), _shared_sources() if used else None)
     return f"\n```{{code-cell}}\n:tags: [remove-cell]\n# {key}\n```\n".encode()

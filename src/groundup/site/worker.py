@@ -1,6 +1,5 @@
 """Running one lesson. This happens in a process of its own, in a scratch folder."""
 
-import gc
 import sys
 import threading
 import time
@@ -10,27 +9,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-# Imported once by the fork server, so that each lesson starts warm. Nothing here may
-# compute with torch: a fork of a process that has started its threads would hang.
 import matplotlib
 import matplotlib.pyplot as plt
-import scipy.special  # noqa: F401
-import sphinx_gallery.gen_gallery  # noqa: F401
 import torch
-import torch._dynamo  # the first optimizer imports it
-from matplotlib.figure import Figure
 
 from groundup.site.figures import MAX_INCHES, to_picture, to_png
 from groundup.site.gallery import run_cells
 from groundup.site.lesson import Lesson
 from groundup.site.lines import BuildError, Line
+from groundup.site.pool import PLACE_FILE
 from groundup.site.probing import answer
 from groundup.site.results import CellResult, Result
-
-_sample = Figure(layout="constrained")
-_sample.subplots().set_yscale("log")
-to_picture(_sample)  # loads the fonts and the math parser
-gc.freeze()  # the collector need not search those libraries again in every lesson
 
 
 class Run:
@@ -73,7 +62,7 @@ class Run:
             variables.update(self.before_trials)
         self.results.append(result)
         # Should the process die outright, this is all that says where.
-        self.script.with_name(".place").write_text(self.current_line.place, "utf-8")
+        self.script.with_name(PLACE_FILE).write_text(self.current_line.place, "utf-8")
         self.resumed = time.perf_counter()
 
     @property

@@ -1,0 +1,20 @@
+"""What the fork server does once, so that every lesson and snippet page starts warm.
+
+Nothing here may compute with torch: a fork of a process that has started its threads
+would hang.
+"""
+
+from groundup.site.garbage import kept_for_good
+
+with kept_for_good():
+    import scipy.special  # noqa: F401
+    import sphinx_gallery.gen_gallery  # noqa: F401
+    import torch._dynamo  # noqa: F401 (the first optimizer imports it)
+    from matplotlib.figure import Figure
+
+    from groundup.site import figures, snippet_worker, worker  # noqa: F401
+
+    sample = Figure(layout="constrained")
+    sample.subplots().set_yscale("log")
+    figures.to_picture(sample)  # loads the fonts and the math parser
+    figures.to_png(sample)
