@@ -10,6 +10,7 @@ from miniature import Miniature
 PRINTS = [
     "import inspect\ndef f(): pass\nprint(inspect.getsource(f), __name__, '90°')",
     "print('no new line', end='')",
+    "import time\nprint('one', end=' ')\ntime.sleep(0.5)\nprint('line')",
     "x = 1",
 ]
 PAGES = {

@@ -67,7 +67,7 @@ def to_png(figure: Figure) -> bytes:
 @cache
 def _ruler(dpi: float) -> RendererAgg:
     """Return one renderer for all frames, as it remembers the size of every text."""
-    return RendererAgg(1, 1, dpi)
+    return RendererAgg(1, 1, dpi)  # type: ignore[no-untyped-call]
 
 
 def _keep_layout(figure: Figure) -> None:

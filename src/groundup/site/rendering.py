@@ -77,9 +77,13 @@ def render(
 def _use_own_kernel(folder: Path) -> None:
     """Make myst-nb run this Python, and not a user's "python3" or start-up files."""
     command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    # Jupyter would warn at each start that its loopback traffic is not encrypted.
+    command.append("--log-level=ERROR")
+    # It would also send output every 0.2 s, and myst-nb would break the line there.
+    unhurried = "__import__('sys').stdout.flush_interval = 3600"
+    command.append(f"--IPKernelApp.exec_lines={unhurried}")
     spec = {
-        # Jupyter would warn at each start that its loopback traffic is not encrypted.
-        "argv": [*command, "--log-level=ERROR"],
+        "argv": command,
         "display_name": "Python 3",
         "language": "python",
         "env": {"IPYTHONDIR": str(folder / "ipython")},
@@ -99,7 +103,8 @@ def _run_sphinx(built: Path, snippets: Path, jobs: int, link_references: bool) -
         "-d",
         str(built / "doctrees"),
     ]
-    arguments += ["-q", "-W", "--no-color", "-j", str(jobs)]
+    # Sphinx writes pages in one process fewer than it is given, and mostly waits.
+    arguments += ["-q", "-W", "--no-color", "-j", str(jobs + 1 if jobs > 1 else 1)]
     arguments += ["-D", f"nb_execution_cache_path={snippets}"]
     arguments += ["-t", "link_references"] * link_references
     with contextlib.redirect_stderr(io.StringIO()) as complaints:

@@ -9,9 +9,9 @@ import contextlib
 import threading
 from pathlib import Path
 
-from jupyter_cache import get_cache
-from jupyter_cache.base import CacheBundleIn
-from myst_nb.core.read import is_myst_markdown_notebook, read_myst_markdown_notebook
+from jupyter_cache import get_cache  # type: ignore[import-untyped]
+from jupyter_cache.base import CacheBundleIn  # type: ignore[import-untyped]
+from myst_nb.core import read  # type: ignore[import-untyped]
 from nbformat import NotebookNode
 from nbformat.v4 import new_output
 
@@ -31,8 +31,8 @@ class SnippetCache:
         notebooks = {}
         for name, data in pages.items():
             with contextlib.suppress(Exception):  # malformed, as myst-nb will say
-                if is_myst_markdown_notebook(text := data.decode()):
-                    notebook = read_myst_markdown_notebook(text)
+                if read.is_myst_markdown_notebook(text := data.decode()):
+                    notebook = read.read_myst_markdown_notebook(text)
                     if _is_plain(notebook) and not self.holds(notebook):
                         notebooks[name] = notebook
         return notebooks
