@@ -32,7 +32,7 @@ def load_sphinx(with_shared_code: bool = False) -> None:
     modules += [f"groundup.{name}" for name in shared_modules() if with_shared_code]
     with kept_for_good():
         for name in modules:
-            with contextlib.suppress(Exception):  # Sphinx will try again, and report it
+            with contextlib.suppress(Exception, SystemExit):  # Sphinx will report it
                 importlib.import_module(name)
 
 

@@ -13,6 +13,7 @@ from groundup.site.page import Page
 from groundup.site.paste import shared_modules
 
 CATALOGUE = "lessons.json"  # what the extension knows of each lesson
+_SNIPPET = re.compile(rb"^ *[`~]{3,} *\{code-cell\}", re.MULTILINE)
 _DISTRIBUTIONS = {
     "sklearn": "scikit-learn",
     "cycler": "matplotlib",
@@ -81,7 +82,7 @@ def snippet_pages(course: Course) -> Files:
     return {
         name: text + _cache_key_cell(text)
         for name, text in _docs(course).items()
-        if name.endswith(".md") and b"{code-cell}" in text
+        if name.endswith(".md") and _SNIPPET.search(text)
     }
 
 
