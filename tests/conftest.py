@@ -1,6 +1,4 @@
 import runpy
-import subprocess
-import sys
 from contextlib import chdir
 from types import SimpleNamespace
 
@@ -10,12 +8,19 @@ import pytest
 import torch
 from hypothesis import settings
 
-from miniature import ROOT, Miniature
+from miniature import ROOT, Miniature, real_site
 
 settings.register_profile("quick", derandomize=True, max_examples=50, deadline=None)
 settings.load_profile("quick")
 matplotlib.use("agg")
 torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    """Keep the tests of a lesson on one worker, so that the lesson runs once."""
+    for item in items:
+        if "run_lesson" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +46,4 @@ def course(tmp_path):
 
 @pytest.fixture(scope="session")
 def site():
-    """The real site, brought up to date."""
-    subprocess.run([sys.executable, "-m", "groundup", "build"], cwd=ROOT, check=True)
-    return ROOT / "docs/_build/html"
+    return real_site()

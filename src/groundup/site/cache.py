@@ -25,7 +25,7 @@ def digest(*parts: object) -> str:
 def environment() -> str:
     """Digest the interpreter, the installed libraries and their settings."""
     libraries = sorted(
-        path.name for folder in sys.path for path in Path(folder).glob("*.*-info")
+        {path.name for folder in sys.path for path in Path(folder).glob("*.*-info")}
     )
     settings = sorted(
         i for i in os.environ.items() if i[0].startswith(_NUMERIC_SETTINGS)
@@ -74,6 +74,7 @@ class ResultCache:
         return result, ""
 
     def store(self, lesson: Lesson, result: Result) -> None:
-        partial = self.folder / f"{lesson.slug}.partial"
+        # A preview and a whole build may store the same lesson at once.
+        partial = self.folder / f"{lesson.slug}.{os.getpid()}.partial"
         partial.write_bytes(pickle.dumps((_keys(lesson), result)))
         partial.replace(self.folder / lesson.slug)

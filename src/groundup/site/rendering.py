@@ -1,6 +1,7 @@
 """Running Sphinx, incrementally only when that gives the same site as a clean run."""
 
 import contextlib
+import importlib
 import io
 import json
 import os
@@ -12,11 +13,27 @@ from pathlib import Path
 from groundup.site.cache import digest, environment
 from groundup.site.course import PACKAGE
 from groundup.site.files import Files, read_folder, sync
+from groundup.site.garbage import kept_for_good
 from groundup.site.hosting import read_hosting
 from groundup.site.lines import BuildError
 from groundup.site.page import Page
+from groundup.site.paste import shared_modules
 
+SNIPPET_CACHE = "snippets"  # in the work folder
 _PAGES = (".md", ".rst", ".inc")
+
+
+def load_sphinx(with_shared_code: bool = False) -> None:
+    """Import what Sphinx will, once for all the processes that it forks."""
+    environment()  # as it is before any library changes it
+    # jsonschema would spend a second importing this optional checker, unused here.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    modules = ["sphinx.cmd.build", "sphinx.ext.autodoc", "myst_nb.sphinx_ext", "furo"]
+    modules += [f"groundup.{name}" for name in shared_modules() if with_shared_code]
+    with kept_for_good():
+        for name in modules:
+            with contextlib.suppress(Exception, SystemExit):  # Sphinx will report it
+                importlib.import_module(name)
 
 
 def render(
@@ -49,7 +66,9 @@ def render(
         print("Writing pages", flush=True)
         sync(built / "source", sources)
         _use_own_kernel(work / "jupyter")
-        if complaints := _run_sphinx(built, work / "snippets", jobs, link_references):
+        if complaints := _run_sphinx(
+            built, work / SNIPPET_CACHE, jobs, link_references
+        ):
             raise BuildError(_at_authors_lines(complaints, built / "source", pages))
         stamp.write_text(json.dumps(state), encoding="utf-8")
     return read_folder(built / "html", skip=["_sources", "reports"])
@@ -58,9 +77,13 @@ def render(
 def _use_own_kernel(folder: Path) -> None:
     """Make myst-nb run this Python, and not a user's "python3" or start-up files."""
     command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    # Jupyter would warn at each start that its loopback traffic is not encrypted.
+    command.append("--log-level=ERROR")
+    # It would also send output every 0.2 s, and myst-nb would break the line there.
+    unhurried = "__import__('sys').stdout.flush_interval = 3600"
+    command.append(f"--IPKernelApp.exec_lines={unhurried}")
     spec = {
-        # Jupyter would warn at each start that its loopback traffic is not encrypted.
-        "argv": [*command, "--log-level=ERROR"],
+        "argv": command,
         "display_name": "Python 3",
         "language": "python",
         "env": {"IPYTHONDIR": str(folder / "ipython")},
@@ -71,8 +94,7 @@ def _use_own_kernel(folder: Path) -> None:
 
 def _run_sphinx(built: Path, snippets: Path, jobs: int, link_references: bool) -> str:
     """Return Sphinx's warnings and errors."""
-    # jsonschema would spend a second importing this optional checker, unused here.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    load_sphinx()
     from sphinx.cmd.build import build_main
 
     arguments = [
@@ -81,7 +103,8 @@ def _run_sphinx(built: Path, snippets: Path, jobs: int, link_references: bool) -
         "-d",
         str(built / "doctrees"),
     ]
-    arguments += ["-q", "-W", "--no-color", "-j", str(jobs)]
+    # Sphinx writes pages in one process fewer than it is given, and mostly waits.
+    arguments += ["-q", "-W", "--no-color", "-j", str(jobs + 1 if jobs > 1 else 1)]
     arguments += ["-D", f"nb_execution_cache_path={snippets}"]
     arguments += ["-t", "link_references"] * link_references
     with contextlib.redirect_stderr(io.StringIO()) as complaints:
