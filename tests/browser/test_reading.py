@@ -75,6 +75,14 @@ def test_a_page_is_accessible_and_fits(visit, address, path, theme, width):
     assert page.get_by_role("button", name="Run", exact=True).count() == 0
 
 
+def test_a_checkers_advice_fits_a_phone(visit, address):
+    page = visit(address, PENDULUM, viewport=PHONE)
+    verdict = page.locator(".role-checker .printed pre").first
+    assert verdict.evaluate(
+        "pre => 0 < pre.scrollWidth && pre.scrollWidth <= pre.clientWidth"
+    )
+
+
 def test_the_pendulum_weighs_at_most_190_kb_with_every_figure(visit, address):
     page = visit(address, PENDULUM)
     page.evaluate(UNFOLD)

@@ -53,6 +53,8 @@ draw(2)
 #
 #    - nested
 #
+# It takes {{ size }} s, ``2 s`` or 4 seconds.
+#
 # .. check:: size == 3
 
 torch.manual_seed(1)  # shows nothing
@@ -78,7 +80,9 @@ $$
 
 1. One
 
-   - nested"""
+   - nested
+
+It takes 3 s, `2 s` or 4 seconds."""
 
 pytestmark = pytest.mark.xdist_group("pages")
 
@@ -104,6 +108,11 @@ def test_the_notebook_has_clean_markdown(built):
     ]
     assert cells[-2].replace("> \n", ">\n") == MARKDOWN
     assert cells[-1] == "torch.manual_seed(1);  # shows nothing"
+
+
+def test_a_number_stays_beside_its_unit_in_prose(built):
+    text = BeautifulSoup(built.page("prose"), "html.parser").text
+    assert "It takes 3\u00a0s, 2 s or 4 seconds." in text
 
 
 def test_a_figure_has_its_description_a_dark_variant_and_frames(built):

@@ -20,6 +20,7 @@ from groundup.site.markdown import Markdown
 from groundup.site.mathml import visit_math
 from groundup.site.search import index_page
 from groundup.site.staging import CATALOGUE
+from groundup.site.units import bind_units
 
 THEME = Path(__file__).parent / "theme"
 
@@ -76,6 +77,7 @@ def finish_page(app: Sphinx, doctree: nodes.document, page: str) -> None:
         ]:
             text = write(cells, lesson["requires"])
             (app.outdir / f"{page}{suffix}").write_bytes(text.encode())
+    bind_units(doctree)
     if lesson or page.startswith("troubleshooting/"):
         links.link_terms(app, doctree, page)
 
