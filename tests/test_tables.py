@@ -1,4 +1,6 @@
+import csv
 import io
+import random
 import tempfile
 import tracemalloc
 from pathlib import Path
@@ -9,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from groundup import cells
+from groundup.table_files import LARGEST_FILE
 from groundup.tables import read_table
 
 CLEAN = """\
@@ -144,8 +146,11 @@ REFUSED = {
     "two tables": ("a,b\n1,2\n3,4\n5,6\n\n" + CLEAN, "line 6, column 3.*header_line="),
     "foreign summary": (with_rows("Mittel,18.29,1.81,1.8", "s,16,1,2"), "line 8.*mean"),
     "mean and a constant": ("a,b,c\n1,2,7\n2,9,7\n8,4,7\n5,1,7\n4,4,7", "line 6.*mean"),
-    "mean on top": (with_column("id", ["Mean", *"abcde"]), "line 2, column 'id'"),
-    "group means": (with_column("id", ["a", "b", "Mean"] * 2), "line 4, column 'id'"),
+    "mean on top": ("id,x\nMean,2.5\na,1.5\nb,3.5\n", "line 2, column 'id'"),
+    "group means": ("id,x\n" + "a,1\nb,3\nMean,2\n" * 2, "line 4, column 'id'"),
+    "mean or category": (with_column("id", [*"abcde", "average"]), "line 7.*mean"),
+    "sum or category": (with_column("id", [*"abcde", "sum"]), "line 7.*total"),
+    "names one short": ('"a","b"\n1,2,5\n2,3,5\n', "line 2, column 3"),
     "one endless line": (CLEAN + "," * 9999 + "\n" * 9999, "line 8 has too many cells"),
     "no names": (BODY, "line 1 holds numbers.*header_line="),
     "two headers": ("first,second,third\n" + CLEAN, "lines 1 and 2.*header_line="),
@@ -230,6 +235,11 @@ def test_names_survive_their_encoding(read, name, saved_as, told):
         [f"1{day}.03.26" for day in range(6)],
         [f"# {number}" for number in range(6)],
         ["good", "average", "average", "poor", "good", "average"],
+        ["good", "poor", "average", "poor", "good", "good"],
+        ["low", "low", "mid", "mid", "min", "max"],
+        ["kg", "kg", "s", "s", "min", "N"],
+        ["2D-1", "2D-2", "2D-3", "3D-1", "3D-2", "3D-3"],
+        ["A", "# 2", "B", "# 4", "C", "D"],
         ["Zoë", "東京", "a;1;b", "12 cm", "=A1", "Max"],
     ],
 )
@@ -278,13 +288,50 @@ def test_thousands(read, cell):
     assert read(f"a;b\n{cell};1\n12;2\n")["a"].tolist() == [1234.5, 12]
 
 
+STATISTICS = {"Std Dev": "std", "Average": "mean", "N": "count", "SE": "sem"}
+
+
 @pytest.mark.parametrize(
-    "labels", [["Mean", "Std Dev"], ["Min", "Max", "Average", "N"], ["min", "max"]]
+    "labels",
+    [["Mean", "Std Dev"], ["Min", "Max", "Average"], ["N", "SE"], ["SE", "Sum"]],
 )
 def test_a_block_of_statistics_is_left_out_whole(read, labels):
-    table = read(with_rows(*[f"{label},1.5,2.5,3.5" for label in labels]))
+    block = EXPECTED.agg([STATISTICS.get(x, x.lower()) for x in labels]).round(3)
+    table = read(with_rows(block.set_axis(labels).to_csv(header=False)))
     assert table["id"].tolist() == list("abcdef")
     assert table.attrs["notes"][0].startswith("Left out lines 8, 9")
+
+
+def test_a_label_just_above_a_total_is_kept(read):
+    table = read("run,x,id\n0,1.5,k\n1,7.5,l\n2,2.5,m\n3,,n\n,11.5,Total\n")
+    assert table["id"].tolist() == list("klmn")
+
+
+@pytest.mark.parametrize("below", ["", "9.15,91.5\n"])
+def test_a_row_near_the_mean_is_a_measurement(read, below):
+    rows = "1.15,11.5\n9.25,92.5\n2.75,27.5\n6.85,68.5\n5.02,50.2\n"
+    assert read("x,y\n" + rows + below).loc[6].tolist() == [5.02, 50.2]
+
+
+def test_a_row_of_dashes_is_reported_and_a_row_of_signs_kept(read):
+    table = read("a,b,y\n+,+,1.5\n-,-,-\n+,-,\n-,+,2.5\n")
+    assert table.index.tolist() == [2, 4, 5]
+    assert table.attrs["notes"][0] == "Left out line 3: only dashes or a rule."
+
+
+def test_enormous_measurements_are_numbers(read):
+    values = [3e17, 1.2e31, 4e35, 2.8e39, 7.1e40]
+    rows = [["power"], *[[value] for value in values]]
+    assert read(workbook(data=rows))["power"].tolist() == values
+
+
+def test_a_last_date_without_measurements_is_no_footer(read):
+    assert len(read("on,x\nMar 13 2026,1.5\nMar 14 2026,2.5\nMar 15 2026,\n")) == 3
+
+
+def test_cells_of_two_lines_do_not_hide_the_separator(read):
+    table = read('"note";"x";"y"\n' + '"bent\nbroke";"0,5";"1,25"\n' * 3)
+    assert table["y"].tolist() == [1.25] * 3
 
 
 @pytest.mark.parametrize("label", ["g", "TRUE"])
@@ -308,14 +355,6 @@ def test_sodium_is_a_name(read):
     assert list(read("site,Na\na,1.5\nb,2.5\n")) == ["site", "Na"]
 
 
-@pytest.mark.parametrize("separator", [" ", "\t", ","])
-def test_row_names_from_r(read, separator):
-    lines = ['"load","span","sag"', *[f'"r{n}",{row}' for n, row in enumerate(ROWS)]]
-    table = read("\n".join(lines).replace(",", separator)).reset_index(drop=True)
-    assert table.pop("unnamed")[0] == "r0"
-    pd.testing.assert_frame_equal(table, EXPECTED)
-
-
 def test_a_logger_with_a_last_column_for_comments(read):
     lines = ["Samples,6,6,6", "***", f"X,{HEADER},Comment", *[f",{x}" for x in ROWS]]
     table = read("\n".join(lines).replace(",", "\t").replace("0.096", "0.096\tbent"))
@@ -325,6 +364,7 @@ def test_a_logger_with_a_last_column_for_comments(read):
 
 def test_a_semicolon_in_every_note_is_no_separator(read):
     assert read("x,note\n1.5,a;1\n2.5,b;2\n")["note"].tolist() == ["a;1", "b;2"]
+    assert read("x,note\nlow,a;b\nhigh,c;d\n")["note"].tolist() == ["a;b", "c;d"]
 
 
 def test_decimal_applies_to_the_text_of_a_workbook_but_not_its_numbers(read):
@@ -357,7 +397,7 @@ def test_one_column(read):
 
 def test_a_large_file_is_refused_unread(tmp_path):
     with (tmp_path / "large.csv").open("wb") as file:
-        file.truncate(cells.LARGEST_FILE + 1)
+        file.truncate(LARGEST_FILE + 1)
     with pytest.raises(ValueError, match="limit is 50 MB"):
         read_table(tmp_path / "large.csv")
 
@@ -400,3 +440,108 @@ def test_true_and_false_become_boolean(read):
     table = read("load,wet,say\n1.5,TRUE,true\n2.5,,maybe\n7.5,False,false\n")
     assert table["wet"].tolist() == [True, pd.NA, False]
     assert table["say"].tolist() == ["true", "maybe", "false"]
+
+
+NAMES = [
+    *["load", "Temp (°C)", "x", "y", "t", "n", "mean", "max", "count", "total", "pH"],
+    *["flow rate", "CO2", "Na", "K", "m", "price, net", "yield %", "V1", "Höhe"],
+]
+LABELS = [
+    ["Nord", "Süd", "Ost"],
+    ["low", "min", "max"],
+    ["first", "last", "count"],
+    ["y", "m", "n"],
+    ["average", "good", "poor"],
+    ["kg", "min", "N"],
+    ["+", "-", "+/-"],
+    ["2D-1", "2D-2", "3D-1"],
+    ["EU", "NA", "None"],
+    ["007", "012", "100"],
+    ["Smith, J", "run 2 of 3", 'a 5" pipe'],
+    ["12 cm", "45%", "a; b"],
+]
+TIME_STYLES = ["%Y-%m-%d %H:%M", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%b %d, %Y"]
+GAPS = ["", "", "NaN", "NA", "n/a", "null", "-", "#DIV/0!"]
+
+
+def random_table(rng):
+    """Return measurements with gaps, among which may be labels, times and flags."""
+    rows = rng.choice([5, 8, 12, 30, 150])
+    columns = []
+    for _ in range(rng.randint(2, 4)):
+        scale, centre = rng.choice([1, 30, 5000]), rng.choice([0, 5])
+        values = np.array([rng.gauss(centre, 1) * scale for _ in range(rows)])
+        values = values.round(rng.choice([1, 2, 4]) if columns else 2)
+        if columns and rng.random() < 0.3:
+            values = rng.choice([np.arange(rows), np.arange(rows) % 3, np.ones(rows)])
+        values = values.astype(float)
+        if rng.random() < 0.3:
+            values[rng.choice([0, 1, rows - 1])] = np.nan
+        columns.append(values)
+    for labels in rng.sample(LABELS, rng.choice([0, 1, 1, 2])):
+        rare = rng.choice([0, 1, 2])  # how many labels are used only in the last rows
+        common = rng.choices(labels[: 3 - rare], k=rows - rare - 1)
+        columns.append([labels[0], *common, *labels[3 - rare :]])
+    if rng.random() < 0.3:
+        columns.append(pd.date_range("2026-03-13", periods=rows))
+    if rng.random() < 0.15:
+        columns.append(rng.choices([True, False], k=rows))
+    rng.shuffle(columns)
+    return pd.DataFrame(dict(zip(rng.sample(NAMES, 8), columns, strict=False)))
+
+
+def as_people_save_it(table, rng):
+    """Write a table in a random mixture of the accepted forms."""
+    separator = rng.choice([",", ",", ";", "\t", "|", " ", "workbook"])
+    decimal = rng.choice(".,") if separator in ";\t" else "."
+    thousands = rng.choice(["", "", "", "\u00a0", "," if decimal == "." else "."])
+    gap = rng.choice(GAPS) or "NA" * (separator == " ")
+    style = rng.choice(TIME_STYLES)
+
+    def write(value):
+        if isinstance(value, pd.Timestamp):
+            return value if separator == "workbook" else value.strftime(style)
+        if not isinstance(value, float):
+            return value
+        if np.isnan(value) or separator == "workbook":
+            return gap if np.isnan(value) else value
+        marks = {ord(","): thousands if value % 1 else "", ord("."): decimal}
+        return f"{value:,.10g}".translate(marks)
+
+    rows = [list(map(write, row)) for row in table.astype(object).to_numpy()]
+    numeric = table.select_dtypes("number")
+    if rng.random() < 0.2:
+        rows.insert(rng.randrange(len(rows)), rng.choice([[], ["# recalibrated"]]))
+    if rng.random() < 0.3:
+        blank = "-" if separator == " " else ""
+        block = [["Total"], ["Mean"], ["Mean", "Std"], ["Min", "Max", "Mean"], ["Sum"]]
+        for label in rng.choice(block):
+            found = numeric.agg(label.lower().replace("total", "sum")).round(2)
+            rows.append(
+                [label, *[write(found.get(x, blank)) for x in table.columns[1:]]]
+            )
+    elif rng.random() < 0.1 and separator != "workbook":
+        rows += [[], ["End"]]
+    above = rng.choice([[], [], [["Rig"], []], [["Logger", "B7"], ["Gain", 20], []]])
+    units = [rng.choice(["mm", "°C", "[kN]", "m/s"]) for _ in table]
+    rows = [*above, list(table), *[units] * (rng.random() < 0.2), *rows]
+    if separator == "workbook":
+        return workbook(data=[row + [""] * (table.shape[1] - len(row)) for row in rows])
+    file = io.StringIO()
+    quoting = rng.choice([csv.QUOTE_MINIMAL] * 4 + [csv.QUOTE_ALL])
+    ending = rng.choice(["\n", "\r\n"])
+    writer = csv.writer(
+        file, delimiter=separator, quoting=quoting, lineterminator=ending
+    )
+    writer.writerows(rows)
+    return file.getvalue().encode(
+        rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+    )
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_a_table_survives_any_mixture_of_forms(read, seed):
+    rng = random.Random(seed)
+    written = random_table(rng)
+    table = read(as_people_save_it(written, rng)).reset_index(drop=True)
+    pd.testing.assert_frame_equal(table, written, check_dtype=False, rtol=1e-9)

@@ -1,26 +1,21 @@
-"""Finding the table among a file's titles, units, comments and totals."""
+"""Finding the table among a file's titles, units and comments."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from groundup.cells import NUMBER_LIKE, Cells
+from groundup.cells import Cells
 from groundup.columns import GAP_WORDS, column_kind, find_gaps
+from groundup.numerals import NUMBER_LIKE
+from groundup.times import DATE_LIKE
 
 UNIT_LIKE = (
     r"[(\[].*[)\]]|.*[°%/²³^].*|-|(?i:deg.*|rad|sec|min|h|d|pp[mb]|psi|rpm|units?)"
     r"|[GMkhcmuµμn]?(?:[mgslLAVWKNJTCFΩ]|Hz|Pa|mol|bar|eV|[Oo]hm|Wh)[23]?|dB|ft|in|lb"
     r"|(?i:(?:milli|centi|kilo)?(?:volt|amp|watt|newton|met(?:er|re)|gram|second)s?)"
-)
-TOTAL_WORDS = "(?:grand |sub)?totals?|sum|summe|gesamt"
-MEAN_WORDS = "mean|average|avg"
-SPREAD_WORDS = (
-    r"median|min(?:imum)?|max(?:imum)?|range|count|n|var(?:iance)?|sd|sem?|cv"
-    r"|std|st(?:d|andard)?\.? ?(?:dev(?:iation)?|err(?:or)?)"
 )
 
 
@@ -28,7 +23,9 @@ def _find_comments(cells: Cells) -> NDArray[Any]:
     first = cells.column(0)
     marked, numbered = first.match("# .*|```.*"), cells.match(NUMBER_LIKE).any(axis=1)
     if numbered.any() and marked[numbered].all():
-        marked &= ~numbered  # these are labels, such as "# 1"
+        marked &= ~numbered  # these are labels
+    if not first.match(NUMBER_LIKE).any():
+        marked &= ~first.match(r"# \d+")  # a label, and no number commented out
     return marked
 
 
@@ -106,42 +103,25 @@ def find_header(
     return names, names + 1 if has_units else None, last + 1
 
 
-def find_remarks(body: Cells, strict: bool) -> NDArray[Any]:
-    """Tell which rows are comments, or a footer or labelled summary below the data.
+def find_remarks(body: Cells) -> NDArray[Any]:
+    """Tell which rows are comments, or a footer of single cells below the data.
 
-    >>> rows = [["a", "1"], ["# oiled", ""], ["b", "2"], ["Total", "3"]]
-    >>> find_remarks(Cells.of(rows, range(4), [2] * 4), strict=True).tolist()
+    >>> rows = [["1", "2"], ["# oiled", ""], ["3", "4"], ["End", ""]]
+    >>> find_remarks(Cells.of(rows, range(4), [2] * 4)).tolist()
     [False, True, False, True]
     """
-
-    def at_the_end(marked: NDArray[Any]) -> NDArray[Any]:
-        unbroken = np.logical_and.accumulate((marked | remarks)[::-1])[::-1]
-        return np.asarray(unbroken & marked)
-
-    first = body.column(0)
     remarks = _find_comments(body)
-    gaps = body.match(GAP_WORDS)
-    if body.widths.max(initial=0) > 1:
-        alone = gaps[:, 1:].all(axis=1) & ~gaps[:, 0]
-        others = first[~gaps[:, 0] & ~alone]
-        if not others or column_kind(others) in ("text", "flags"):
-            alone &= body.widths == 1  # or else it is a label with no measurements
-        remarks |= alone & first.match("#.*")
-        remarks |= at_the_end(alone & first.match(r"[^-+−–.,\d].*"))
-    words = body.match(rf"(?i)(?:{TOTAL_WORDS}|{MEAN_WORDS}|{SPREAD_WORDS})\.?:?")
-    for place in np.flatnonzero(words.any(axis=0) & strict):
-        column = body.column(int(place))
-        summary = at_the_end(words[:, place])
-        ordinary = set(column.text[words[:, place] & ~summary])  # also used higher up
-        summary = at_the_end(summary & ~np.isin(column.text, list(ordinary)))
-        labels = column[summary]
-        named = (
-            len(labels) > 1
-            or labels.match(f"(?i)(?:{TOTAL_WORDS}|{MEAN_WORDS}):?").any()
-        )
-        if named and len(set(labels.text)) == len(labels) < len(body):
-            remarks |= summary
-    return remarks
+    if body.widths.max(initial=0) < 2:
+        return remarks
+    first, gaps = body.column(0), body.match(GAP_WORDS)
+    alone = gaps[:, 1:].all(axis=1) & ~gaps[:, 0]
+    others = first[~gaps[:, 0] & ~alone]
+    if not others or column_kind(others) in ("text", "flags"):
+        alone &= body.widths == 1  # or else it is a label with no measurements
+    remarks |= alone & first.match("#.*")
+    worded = alone & first.match(rf"(?!{DATE_LIKE})[^-+−–.,\d].*")
+    footer = np.logical_and.accumulate((worded | remarks)[::-1])[::-1]
+    return np.asarray(remarks | footer)
 
 
 def name_columns(header: Cells, body: Cells) -> dict[str, int]:
@@ -181,52 +161,3 @@ def name_columns(header: Cells, body: Cells) -> dict[str, int]:
             "slipped. Complete it or delete it."
         )
     return places
-
-
-def refuse_labelled_total(column: Cells) -> None:
-    """Refuse a row that is called a total or a mean.
-
-    >>> cells = Cells.of([["a"], ["Subtotal"], ["b"]], lines=[2, 3, 4], widths=[1] * 3)
-    >>> refuse_labelled_total(cells.column(0, "run"))
-    Traceback (most recent call last):
-    ValueError: line 3, column 'run': 'Subtotal' looks like a total ...
-    """
-    totals = column.match(f"(?i)(?:{TOTAL_WORDS}):?")
-    means = column.match(f"(?i)(?:{MEAN_WORDS}):?")
-    apart = (np.diff(np.flatnonzero(means)) > 2).all()  # or else it is a category
-    column.refuse(
-        totals | (means & apart),
-        "looks like a total or a mean among the rows. Delete it, or keep it with "
-        "strict=False.",
-    )
-
-
-def refuse_bare_total(table: pd.DataFrame) -> None:
-    """Refuse a row near the end that, whatever its label, sums or averages those above.
-
-    >>> refuse_bare_total(pd.DataFrame({"x": [1, 2, 3, 4, 10]}))
-    Traceback (most recent call last):
-    ValueError: line 4, column 'x': 10 is the sum of the rows above. ...
-    """
-    numbers = table.select_dtypes("number")
-    values = numbers.to_numpy(dtype=float)
-    for row in range(max(4, len(table) - 3), len(table)):
-        last, known = values[row], ~np.isnan(values[:row])
-        above = np.where(known, values[:row], 0)
-        with np.errstate(all="ignore"):  # empty columns, and enormous numbers
-            total, count = above.sum(axis=0), known.sum(axis=0)
-            sums = np.abs(last - total) < 0.001 * np.abs(total)
-            sums &= np.abs(total) > 2 * np.abs(above).max(axis=0)  # not a measurement
-            mean = total / count
-            spread = np.sqrt(((above - mean) ** 2).sum(axis=0, where=known) / count)
-            varied = (spread > 1e-12 * np.abs(mean)) & ~np.isnan(last)
-            means = varied & (np.abs(last - mean) < 0.01 * spread)
-        if sums.any() or means.sum() == varied.sum() > 1:
-            place, word = (
-                (sums.argmax(), "sum") if sums.any() else (means.argmax(), "mean")
-            )
-            raise ValueError(
-                f"line {table.index[row]}, column {numbers.columns[place]!r}: "
-                f"{last[place]:g} is the {word} of the rows above. Delete that line, "
-                "or keep it with strict=False."
-            )

@@ -7,23 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from groundup.cells import Cells, read_cells
-from groundup.columns import (
-    column_kind,
-    find_gaps,
-    likely_decimal_marks,
-    name_rows,
-    parse_numbers,
-    parse_times,
-    refuse_gap_codes,
-)
-from groundup.layout import (
-    find_header,
-    find_remarks,
-    name_columns,
-    refuse_bare_total,
-    refuse_labelled_total,
-)
+from groundup.cells import Cells
+from groundup.columns import column_kind, find_gaps, name_rows
+from groundup.layout import find_header, find_remarks, name_columns
+from groundup.numerals import likely_decimal_marks, parse_numbers, refuse_gap_codes
+from groundup.summaries import find_summary, refuse_bare_total, refuse_labelled_total
+from groundup.table_files import read_cells
+from groundup.times import parse_times
 
 
 def read_table(
@@ -67,7 +57,9 @@ def read_table(
     notes: list[str] = []
     try:
         cells, separator = read_cells(path, notes, separator, encoding, sheet, decimal)
-        written, attrs = _cut_out_table(cells, header_line, missing, strict, notes)
+        written, attrs = _cut_out_table(
+            cells, header_line, missing, decimal, strict, notes
+        )
         if unknown := [name for name in text if name not in written]:
             raise ValueError(f"text= names {unknown}, but there are {list(written)}.")
         filled = {name: x[~find_gaps(x, missing)] for name, x in written.items()}
@@ -103,6 +95,8 @@ def read_table(
             columns[name] = values
         table = pd.DataFrame(columns, index=lines)
         if strict:
+            for column in written.values():
+                refuse_labelled_total(column, table)
             refuse_bare_total(table)
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
@@ -116,18 +110,23 @@ def _cut_out_table(
     cells: Cells,
     header_line: int | None,
     missing: Sequence[str | float],
+    decimal: str | None,
     strict: bool,
     notes: list[str],
 ) -> tuple[dict[str, Cells], dict[str, Any]]:
     """Return the columns of data by name, and what stood above them."""
-    cells = cells[np.asarray(~cells.match("[-=+:_]*").all(axis=1))]  # blanks, rules
+    cells = cells[np.asarray(~cells.match("").all(axis=1))]
+    ruled = np.asarray(cells.match("-*|=*|[-=+:_]{3,}").all(axis=1))
+    rules, cells = cells.lines[ruled], cells[~ruled]
     if not cells:
         raise ValueError("the file is empty.")
     names, units_row, start = find_header(cells, header_line, missing)
     header, body = cells[names : names + 1], cells[start:]
-    remarks = find_remarks(body, strict)
+    remarks = find_remarks(body)
     left_out = [*cells.lines[(units_row or names) + 1 : start], *body.lines[remarks]]
     body = body[~remarks]
+    end = find_summary(body, decimal) if strict else len(body)
+    left_out, body = sorted([*left_out, *body.lines[end:]]), body[:end]
     if not body:
         raise ValueError(
             f"there are no rows below the names on line {header.lines[0]}."
@@ -147,8 +146,8 @@ def _cut_out_table(
     if left_out:
         listed = name_rows(pd.Index(left_out, name="line"))
         notes.append(f"Left out {listed}: a comment or a summary.")
+    if (dashes := rules[rules > header.lines[0]]).size:
+        listed = name_rows(pd.Index(dashes, name="line"))
+        notes.append(f"Left out {listed}: only dashes or a rule.")
     columns = {name: body.column(place, name) for name, place in places.items()}
-    if strict:
-        for column in columns.values():
-            refuse_labelled_total(column)
     return columns, {"preamble": preamble, "units": units}

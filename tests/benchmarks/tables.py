@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from groundup.cells import LARGEST_FILE
+from groundup.table_files import LARGEST_FILE
 from groundup.tables import read_table
 
 
