@@ -1,12 +1,16 @@
 import math
+import sys
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
+from torch.nn import functional as F
+from torch.nn.utils import clip_grad_norm_
 
-from groundup.exercises import expect, grade
+from groundup.exercises import expect, grade, without
 
 
 @pytest.mark.parametrize(
@@ -74,6 +78,44 @@ def test_grading_prints_a_verdict_and_keeps_the_random_numbers(error, verdict, c
     grade(check_sum)
     assert capsys.readouterr().out == f"Exercise sum is {verdict}\n"
     assert torch.equal(torch.get_rng_state(), state)
+
+
+ONES = torch.ones(1, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("built_in", "shortcut"),
+    [
+        (F.cross_entropy, lambda: nn.CrossEntropyLoss()(ONES, ONES)),
+        (F.gaussian_nll_loss, lambda: nn.GaussianNLLLoss()(ONES, ONES, ONES)),
+        (F.conv2d, lambda: nn.Conv2d(1, 1, 1)(ONES)),
+        (F.conv2d, lambda: torch.conv2d(ONES, ONES[None])),
+        (nn.utils.clip_grad_norm_, lambda: clip_grad_norm_([ONES], 1)),
+        (
+            F.scaled_dot_product_attention,
+            lambda: F.scaled_dot_product_attention(ONES, ONES, ONES),
+        ),
+    ],
+)
+def test_a_built_in_is_refused_by_any_route(built_in, shortcut):
+    with pytest.raises(AssertionError, match=built_in.__name__), without(built_in):
+        shortcut()
+
+
+def test_a_function_is_not_refused_for_its_name():
+    def cross_entropy(logits, labels):
+        return F.nll_loss(logits.log_softmax(dim=1), labels)
+
+    with without(F.cross_entropy):
+        loss = cross_entropy(torch.zeros(1, 2), torch.tensor([0]))
+    assert loss.item() == pytest.approx(math.log(2))
+
+
+def test_an_unfinished_answer_keeps_its_error_and_leaves_no_watcher():
+    earlier = sys.getprofile()
+    with pytest.raises(NotImplementedError), without(F.conv2d):
+        raise NotImplementedError
+    assert sys.getprofile() is earlier
 
 
 def test_a_learner_can_interrupt_an_endless_loop():

@@ -27,7 +27,7 @@ import torch
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from groundup.exercises import expect, grade
+from groundup.exercises import expect, grade, without
 from groundup.metrics import mean_squared_error
 from groundup.plotting import BLUE, GREY, ORANGE, use_style
 from groundup.training import predict, train_step
@@ -516,14 +516,12 @@ def attend(queries, keys, values):
 
 # %%
 def check_attend():
-    assert "scaled_dot_product_attention" not in attend.__code__.co_names, (
-        "mend the two lines themselves, without the built-in function"
-    )
     for asked, entries, width in [(4, 4, 4), (3, 5, 16), (1, 7, 2)]:
         q, k = torch.randn(2, asked, width), torch.randn(2, entries, width)
         v = torch.randn(2, entries, 3)
         case = f"for {entries} keys of width {width} (is the scale right?)"
-        sums = attend(q, k, torch.ones_like(v))
+        with without(scaled_dot_product_attention):
+            sums = attend(q, k, torch.ones_like(v))
         ones = "for values that are all 1 (do each query's weights sum to 1?)"
         expect(sums, torch.ones(2, asked, 3), ones)
         expect(attend(q, k, v), scaled_dot_product_attention(q, k, v), case)
@@ -595,8 +593,9 @@ with torch.no_grad():
     one_to_six = torch.arange(1.0, 7).unsqueeze(1)
     replies = lookup(torch.arange(12), torch.arange(6), one_to_six)
 print("present   missing")
-for i in range(6):
-    print(*(f"{letters[j]} {replies[j, 0]:.1f}" for j in (i, i + 6)), sep="     ")
+said = [f"{letters[name]} {replies[name, 0]:.1f}" for name in range(12)]
+for present, missing in zip(said[:6], said[6:], strict=True):
+    print(f"{present:9} {missing}")
 
 # %%
 # .. solution::

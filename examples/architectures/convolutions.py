@@ -28,7 +28,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from groundup.data import split_rows
-from groundup.exercises import expect, grade
+from groundup.exercises import expect, grade, without
 from groundup.plotting import BLUE, GREEN, GREY, ORANGE, use_style
 from groundup.training import predict, train_step
 
@@ -42,7 +42,7 @@ use_style()
 # -----------------
 # Our digits were written by 13 people on printed forms, then scanned, centred and
 # reduced to 8 by 8 pixels, each a number from 0 (paper) to 16 (ink). They come with
-# scikit-learn, so there is nothing to download. They are the test part of E. Alpaydin
+# scikit-learn, so they need no download. They are the test part of E. Alpaydin
 # and C. Kaynak's `Optical Recognition of Handwritten Digits
 # <https://archive.ics.uci.edu/ml/datasets/Optical+Recognition+of+Handwritten+Digits>`_
 # (1998), from the UCI Machine Learning Repository.
@@ -50,7 +50,7 @@ use_style()
 # PyTorch keeps images in the shape (rows, channels, height, width), one row for each
 # image. A **channel** is one number at every pixel: a colour photograph has three, and
 # our grey images have one. Dividing by 16 puts the pixels between 0 and 1, which serves
-# in place of standardizing. We also add a blank border of two pixels, to give the
+# instead of standardizing. We also add a blank border of two pixels, to give the
 # digits room to move. That is done by ``F.pad``, where ``F`` is the customary short name
 # for ``nn.functional``.
 
@@ -488,14 +488,13 @@ def convolve_channels(image, weight):
 
 # %%
 def check_convolve_channels():
-    assert not {"conv2d", "Conv2d"} & set(convolve_channels.__code__.co_names), (
-        "build it from our convolve, without PyTorch's convolution"
-    )
     for channels, count, size in [(1, 2, 3), (3, 4, 3), (2, 1, 2)]:
         image = torch.randn(channels, 5, 6)
         weight = torch.randn(count, channels, size, size)
         case = f"for a weight of shape {tuple(weight.shape)}"
-        expect(convolve_channels(image, weight), F.conv2d(image, weight), case)
+        with without(F.conv2d):
+            result = convolve_channels(image, weight)
+        expect(result, F.conv2d(image, weight), case)
 
 
 grade(check_convolve_channels)

@@ -18,14 +18,13 @@ gets {{ network_error:.1% }}.
 :Reading time: 35 minutes
 """
 
-from textwrap import fill
+import textwrap
 
 import matplotlib.pyplot as plt
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode  # for the checker of an exercise
 
-from groundup.exercises import expect, grade
+from groundup.exercises import expect, grade, without
 from groundup.plotting import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, use_style
 from groundup.scaling import Standardizer
 from groundup.training import fit, predict
@@ -157,7 +156,8 @@ for mistake in [labels.float(), labels + 1]:
     try:
         nn.functional.cross_entropy(logits, mistake)
     except (RuntimeError, IndexError, ValueError) as error:
-        print(fill(f"{mistake.tolist()}: {error}", 39, subsequent_indent="  "))
+        print(f"labels {mistake.tolist()}:")
+        print(textwrap.fill(str(error), 40))
 
 # %%
 # Convert with ``.long()``, and count the classes from 0.
@@ -541,18 +541,11 @@ def cross_entropy(logits, labels):
 
 # %%
 def check_cross_entropy():
-    class ByHand(TorchFunctionMode):  # sees every call to a PyTorch function
-        def __torch_function__(self, function, types, args=(), kwargs=None):
-            assert function is not nn.functional.cross_entropy, (
-                "that calls PyTorch's own cross-entropy: build yours from the hint"
-            )
-            return function(*args, **(kwargs or {}))
-
     for rows, classes, size in [(5, 3, 1), (8, 10, 3), (20, 4, 2000)]:
         logits = size * torch.randn(rows, classes)
         labels = torch.randint(classes, (rows,))
         expected = nn.functional.cross_entropy(logits, labels)
-        with ByHand():
+        with without(nn.functional.cross_entropy):
             result = cross_entropy(logits, labels)
         expect(result, expected, f"for logits of about ±{size}")
 

@@ -19,13 +19,12 @@ ranges hold {{ lone_coverage:.0% }} of the answers into one whose ranges hold
 """
 
 import math
-from unittest import mock  # for the checker of an exercise
 
 import matplotlib.pyplot as plt
 import torch
 from torch import nn
 
-from groundup.exercises import expect, grade
+from groundup.exercises import expect, grade, without
 from groundup.metrics import rms_error
 from groundup.plotting import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, SHADE, use_style
 from groundup.scaling import Standardizer
@@ -674,12 +673,11 @@ def log_variance_loss(mean, log_variance, y):
 
 # %%
 def check_log_variance_loss():
-    refusal = AssertionError("that calls PyTorch's own loss: write out the formula")
     for rows in [2, 6, 50]:
         mean, log_variance, y = torch.randn(3, rows, 1)
         normal = torch.distributions.Normal(mean, (log_variance / 2).exp())
         expected = -normal.log_prob(y).mean() - 0.5 * math.log(2 * math.pi)
-        with mock.patch.object(nn.functional, "gaussian_nll_loss", side_effect=refusal):
+        with without(nn.functional.gaussian_nll_loss):
             result = log_variance_loss(mean, log_variance, y)
         expect(result, expected, f"for {rows} rows")
 

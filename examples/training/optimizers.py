@@ -19,14 +19,12 @@ PyTorch's, and race them on a network.
 :Reading time: 35 minutes
 """
 
-from unittest import mock  # for the checker of an exercise
-
 import matplotlib.pyplot as plt
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from groundup.exercises import expect, grade
+from groundup.exercises import expect, grade, without
 from groundup.metrics import mean_squared_error, rms_error
 from groundup.pendulum import measure_pendulum
 from groundup.plotting import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, SHADE, use_style
@@ -637,13 +635,12 @@ def clip(gradients, max_norm):
 
 # %%
 def check_clip():
-    refusal = AssertionError("that calls PyTorch's own clipping: work out the factor")
     for max_norm in [1.0, 0.2, 100.0]:
         parameters = list(nn.Linear(3, 2).parameters())
         for parameter in parameters:
             parameter.grad = 3 * torch.randn_like(parameter)
         gradients = [parameter.grad.clone() for parameter in parameters]
-        with mock.patch.object(nn.utils, "clip_grad_norm_", side_effect=refusal):
+        with without(nn.utils.clip_grad_norm_):
             results = clip(gradients, max_norm)
         nn.utils.clip_grad_norm_(parameters, max_norm)
         assert isinstance(results, list | tuple) and len(results) == 2, (

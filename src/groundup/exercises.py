@@ -1,6 +1,10 @@
 """What an exercise's checker is made of."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from inspect import unwrap
+from types import FrameType
 
 import torch
 from torch import Tensor
@@ -37,6 +41,38 @@ def expect(
         place = f" at {first}" if first else ""
         values = f"{got[tuple(first)]:.6g}, expected {wanted[tuple(first)]:.6g}"
         raise AssertionError(f"{case}, your result{place} is {values}")
+
+
+@contextmanager
+def without(built_in: Callable[..., object]) -> Iterator[None]:
+    """Refuse an answer that calls ``built_in``, under any name or through a layer.
+
+    >>> with without(torch.relu):
+    ...     torch.tensor(-2.0).clamp(min=0)
+    tensor(0.)
+    >>> with without(torch.relu):
+    ...     torch.nn.ReLU()(torch.tensor(-2.0))
+    Traceback (most recent call last):
+    AssertionError: that calls PyTorch's own relu: write it out yourself
+    """
+    code = getattr(unwrap(built_in), "__code__", None)  # None if written in C
+    was_called = False
+
+    def watch(frame: FrameType, event: str, c_function: object) -> None:
+        nonlocal was_called
+        was_called |= frame.f_code is code or (
+            event == "c_call" and c_function is built_in
+        )
+
+    earlier = sys.getprofile()
+    sys.setprofile(watch)  # Python now tells it of every call
+    try:
+        yield
+    finally:
+        sys.setprofile(earlier)
+    if was_called:
+        name = built_in.__name__
+        raise AssertionError(f"that calls PyTorch's own {name}: write it out yourself")
 
 
 def grade(checker: Callable[[], None]) -> None:
