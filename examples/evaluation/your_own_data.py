@@ -20,6 +20,7 @@ on your table.
 """
 
 import tempfile
+import textwrap
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -113,17 +114,18 @@ print(*lines[:6], sep="\n")
 
 hasty = pd.read_csv(sample_file, sep=";", decimal=",", skiprows=[0, 1, 3]).dropna()
 sound = hasty[hasty["period"] > 0]
+print("              mean (s)  slope (s/m)")
 for label, part in [("as read", hasty), ("less one row", sound)]:
     slope = np.polyfit(part["length"], part["period"], deg=1)[0]
     mean = part["period"].mean()
-    print(f"{label:12}: mean period {mean:6.2f} s, slope {slope:6.2f} s per metre")
+    print(f"{label:12} {mean:9.2f} {slope:12.2f}")
 
 # %%
 # With no warning, one cell in {{ len(hasty) }} has made the mean period
-# {{ hasty["period"].mean():.0f }} s. Any fit by squared error would spend all its effort on
-# that row.
+# {{ hasty["period"].mean():.0f }} s, and ruined the slope of period against length. Any fit by
+# squared error would spend all its effort on that row.
 #
-# .. check:: hasty["period"].mean() < -10 and 1.5 < sound["period"].mean() < 3
+# .. check:: hasty["period"].mean() < -10 and np.polyfit(hasty["length"], hasty["period"], 1)[0] > 20 * slope and 1.5 < sound["period"].mean() < 3
 #
 # ``read_table``, in the folded code above, lets pandas do the parsing and keeps to one rule:
 # where a file can mean only one thing, read it and say what was passed over; where it could
@@ -133,7 +135,7 @@ try:
     read_table(sample_file)
 except ValueError as error:
     complaint = str(error)
-    print(complaint.replace(". ", ".\n"))
+    print(textwrap.fill(complaint, 40))
 
 # %%
 # .. check:: "line 145" in complaint and "'period'" in complaint and "-9999" in complaint
@@ -146,7 +148,8 @@ sample = read_table(sample_file, missing=[-9999], verbose=PATH is None)
 scratch.cleanup()
 
 table = sample if PATH is None else read_table(PATH, **READ_OPTIONS)
-print(table.select_dtypes("number").agg(["count", "min", "median", "max"]).T)
+summary = table.select_dtypes("number").agg(["count", "min", "median", "max"])
+print(summary.T.to_string(float_format="{:.10g}".format))
 
 # %%
 # .. check:: np.array_equal(sample["length"], log["length"]) and sample["period"].count() == 498
@@ -163,7 +166,8 @@ print(table.select_dtypes("number").agg(["count", "min", "median", "max"]).T)
 target, groups, time = check_request(table, TARGET, GROUPS, TIME)
 rows, features, notes = choose_data(table, target, FEATURES, groups or time)
 print("inputs:", ", ".join(features))
-print(*notes, sep="\n")
+for note in notes:
+    print(textwrap.fill(note, 40))
 
 # %%
 # .. check:: features == ["amplitude", "length", "room"] and len(rows) == 498
@@ -184,7 +188,7 @@ known = torch.cat([train, val])
 features, ranges = training_ranges(rows, features, target, train, known, notes)
 x = columns_as_tensor(rows, features)  # (rows, features), float64
 y = columns_as_tensor(rows, [target])  # (rows, 1)
-print(describe_split(rows, (train, val, test), groups, time))
+print(textwrap.fill(describe_split(rows, (train, val, test), groups, time), 40))
 
 # %%
 # .. check:: sorted(torch.cat([train, val, test]).tolist()) == list(range(len(rows)))
@@ -196,7 +200,7 @@ print(describe_split(rows, (train, val, test), groups, time))
 # -------------------------------------
 # A template cannot ask you to tune anything, so it needs a network and an optimizer that suit
 # most tables as they come. Two small hidden layers will do. After each comes ``nn.SiLU``,
-# a ReLU with its corner rounded off, because measured laws tend to be smooth. We will come back
+# a ReLU that bends gradually, because measured laws tend to be smooth. We will come back
 # to ``steepness``.
 
 from groundup.smooth_fit import table_network  # noqa: I001
@@ -204,8 +208,10 @@ from groundup.smooth_fit import table_network  # noqa: I001
 # %%
 # The optimizer is **L-BFGS**. It works out how the loss curves from the way that recent
 # gradients have changed, aims at the bottom of that bowl, and shortens the step if the loss
-# fails to fall. It compares one step with the next, so it needs the same rows for many steps running.
-# :doc:`/lessons/training/optimizers` says more. PyTorch has it as ``torch.optim.LBFGS``. We use
+# fails to fall. It compares each gradient with the last, so it needs the same rows for many steps
+# in a row. :doc:`The next lesson </lessons/training/optimizers>` says more.
+#
+# PyTorch has it as ``torch.optim.LBFGS``. We use
 # a short version of our own, ``lbfgs`` in the folded code, which has less overhead on a network
 # this small. Because it scores trial points for itself, you hand it a **closure**: a function that
 # computes the loss afresh each time it is called.
@@ -228,9 +234,10 @@ from groundup.smooth_fit import penalized_loss  # noqa: F401
 # copy of the best state. ``lbfgs`` returns an iterator that takes one step each time it is asked for
 # an item, so ``islice`` can draw ten at a time. A long fit reports its progress every few seconds.
 #
-# A very long table would make every step slow, and a few thousand of its rows point much the same
-# way as all of them. So there each ten steps get a fresh sample, while a ``Curvature`` object
-# carries what L-BFGS has learned about the bowl from one sample to the next.
+# You can skip the lines about ``is_long`` on a first reading. A very long table makes every step
+# slow, yet a few thousand of its rows give much the same gradient as all of them. So for such a
+# table we draw a fresh sample every ten steps, and a ``Curvature`` object carries what L-BFGS has
+# learned about the bowl from one sample to the next.
 
 from groundup.smooth_fit import train_until_best
 
@@ -357,17 +364,21 @@ model.save(model_file)
 loaded = load_regressor(model_file)
 
 questions = pd.DataFrame([rows[model.features].median()] * 2, dtype=float)
+questions.index = ["typical", "beyond"]
 low, high = model.ranges[model.features[0]]
 questions.iloc[1, 0] = high + 0.2 * (high - low)
 answers = loaded.predict(questions)
 print("saved in", model_file)
-print(pd.concat([questions, answers], axis=1).to_string(float_format="{:.4g}".format))
+decimals = 1 - int(np.floor(np.log10(model.margin)))  # two digits of the margin
+shown = pd.concat([questions, answers.round(decimals)], axis=1)
+print(shown.T.to_string(float_format="{:.10g}".format))
 
 # %%
-# The second row gets a number and an interval like any other, for a network always answers. Only
+# The second question gets a number and an interval like any other, for a network always answers. Only
 # ``outside`` tells you that nobody has measured there.
 #
 # .. check:: answers.equals(model.predict(questions)) and answers["outside"].tolist() == [False, True]
+# .. check:: loaded.residuals.empty and len(model.residuals) == len(test)
 #
 # Does it really know its limits?
 # -------------------------------
@@ -397,19 +408,18 @@ trials = {
 }
 flagged, covered = {}, {}
 print("Fresh swings of the stand-in pendulum:")
+print("              flagged  in the interval")
 for name, fresh in trials.items():
     reply = demo.predict(fresh)
     flagged[name] = reply["outside"].mean()
     covered[name] = fresh["period"].between(reply["lower"], reply["upper"]).mean()
-    print(
-        f"{name:14} flagged {flagged[name]:4.0%}, in the interval {covered[name]:4.0%}"
-    )
+    print(f"{name:13} {flagged[name]:7.0%} {covered[name]:16.0%}")
 
 # %%
-# On the usual swings the interval catches {{ 100 * covered["usual"]:.0f }}%. The promise was 90% on
+# On the usual swings the interval catches {{ covered["usual"]:.0% }}. The promise was 90% on
 # average, and a margin taken from {{ len(demo.residuals) }} test rows can be several points off. On
-# the longer pendulums it fails, and every one of them is flagged. The third line is the one to
-# remember: the interval fails there too, and hardly any row is flagged. A map shows why.
+# the longer pendulums it fails, and every one of them is flagged. The third line matters
+# most: the interval fails there too, and hardly any row is flagged. A map shows why.
 #
 # .. check:: 0.8 < covered["usual"] < 0.99 and flagged["usual"] < 0.05
 # .. check:: covered["longer"] < 0.5 and flagged["longer"] == 1
