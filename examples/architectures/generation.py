@@ -107,8 +107,8 @@ horizon = torch.arange(1, 109)
 def compare(epochs):
     forced = predict(stages[epochs], val_x)
     alone = roll_out(stages[epochs], val_x[:1], 108)[0]
-    print(f"with a teacher: MSE {mean_squared_error(forced, val_y):.6f}")
-    print(f"without:        MSE {mean_squared_error(alone, val_y):.6f}")
+    print(f"with a teacher: MSE {mean_squared_error(forced, val_y):.2g}")
+    print(f"without:        MSE {mean_squared_error(alone, val_y):.2g}")
     _, (top, bottom) = plt.subplots(2, sharex=True, sharey=True, figsize=(5.6, 4.4))
     for axes, guess, colour in [(top, forced, BLUE), (bottom, alone, ORANGE)]:
         axes.plot(horizon, val_y, "--", color=INK, linewidth=1.2)

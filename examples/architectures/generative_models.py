@@ -145,8 +145,9 @@ print(f"PCA:                rms error {pca_error:.3f}")
 print(f"linear autoencoder: rms error {straight_error:.3f}")
 
 # %%
-# Gradient descent has rediscovered PCA. Now let both halves bend. ``nn.SiLU`` is like
-# ReLU with its corner rounded off, so it gives smooth curves.
+# Gradient descent has rediscovered PCA. Now let both halves bend. For smooth curves we
+# use ``nn.SiLU``, as in :doc:`/lessons/evaluation/your_own_data`, which is a ReLU with
+# no sharp corner.
 #
 # .. check:: rms_error(predict(straight, val_x), by_pca) < 0.01
 
@@ -477,7 +478,7 @@ def to_noise(velocity, x, moves):
 
 # %%
 def check_to_noise():
-    fields = {"learned": flow, "quickening": lambda position, t: t * position}
+    fields = {"learned": flow, "checker's own": lambda position, t: t * position}
     for name, field in fields.items():
         start = torch.randn(100, 2)
         back = to_noise(field, follow(field, start, 200)[-1], 200)

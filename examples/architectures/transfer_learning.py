@@ -143,7 +143,7 @@ print(f"always say the mean:  {mean_error:.1f} cm")
 # Learn something related first
 # -----------------------------
 # But a network can learn that from other data. A fading cosine looks much like a
-# recording, and we can make as many as we like, each labelled with its period. Training
+# recording, and we can make any number of them, each labelled with its period. Training
 # on such a plentiful task first is called **pretraining**. Using the result for another
 # task is **transfer learning**.
 
@@ -209,7 +209,7 @@ print(f"trained {trainable} of {total} parameters")
 print(f"on validation rows: {error_in_cm(frozen):.1f} cm")
 
 # %%
-# The same ten rows now give {{ error_in_cm(frozen):.1f }} cm in place of
+# The same ten rows now give {{ error_in_cm(frozen):.1f }} cm, down from
 # {{ error_in_cm(scratch):.1f }} cm. They no longer have to teach what a period is, only
 # how period and length are related.
 #
@@ -464,7 +464,7 @@ print(f"from scratch {offset_errors['from scratch'][0]:.1f}°")
 # the body more slowly. Return one Adam optimizer that trains ``model.head`` at
 # ``learning_rate`` and ``model.body`` at a tenth of it.
 #
-# .. hint:: In place of the parameters, an optimizer accepts a list of *parameter
+# .. hint:: Instead of the parameters, an optimizer accepts a list of *parameter
 #    groups*, each a dictionary such as ``{"params": ..., "lr": ...}``.
 
 

@@ -195,7 +195,7 @@ class Block(nn.Module):
 # %%
 # The whole model
 # ^^^^^^^^^^^^^^^
-# Since a block keeps the shape, we can stack as many as we like. A **transformer** is
+# Since a block keeps the shape, blocks can be stacked to any depth. A **transformer** is
 # embeddings, that stack, and a head that turns each position's vector into one logit
 # for each token of the vocabulary.
 
@@ -467,7 +467,7 @@ plt.show()
 # The same block, built in
 # ------------------------
 # PyTorch's name for our block is ``nn.TransformerEncoderLayer``. Despite the word
-# "encoder", it is the one to use for a language model, with a causal mask.
+# "encoder", it serves for a language model once it has a causal mask.
 # (``nn.TransformerDecoderLayer`` also attends to a second sequence, as in translation.)
 # Left to its defaults, it normalizes after each part, expects time first, has dropout,
 # and makes its small network 2,048 wide. We set those, and give it the parts of our

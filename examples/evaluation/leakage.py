@@ -202,7 +202,7 @@ five_each = repeat(5)
 # The fix: hold out whole groups
 # ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
 # The model will be asked about new pours, so it must be validated on new pours. A
-# **grouped split** shuffles the groups in place of the rows, and sends each row
+# **grouped split** shuffles the groups rather than the rows, and sends each row
 # wherever its group went. ``torch.isin`` makes the mask.
 
 _, val_pours = split_rows(100)  # 20 of the 100 pour numbers

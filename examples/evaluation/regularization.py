@@ -141,7 +141,8 @@ for name, curve, style, colour in [
     close.plot(steps, curve, style, color=colour, linewidth=1.2)
     close.text(1015, curve[-1], name, color=colour, va="center")
 close.plot(steps[val_curve.argmin()], val_curve.min() - 0.04, "^", color=ORANGE, ms=8)
-whole.set(ylim=(0, 2.5), ylabel="rms error (mm)", title="The whole run")
+whole.set(ylim=(0, 2.5), title="The whole run")
+whole.set(xlabel="step (logarithmic)", ylabel="rms error (mm)")
 close.set(xlim=(0, 1220), ylim=(0, 1.05), xticks=range(0, 1001, 200))
 close.set(xlabel="step", ylabel="rms error (mm)", title="Close-up")
 plt.show()
@@ -222,7 +223,7 @@ print(f"against the true curve: {true_error(stopped):.2f} mm")
 # .. check:: abs(val_error(stopped) - promised) < 1e-6
 # .. check:: true_error(stopped) < 0.8 * true_error(free)
 #
-# Early stopping is the one to try first. It needs a single run, and that run is
+# Try early stopping first. It needs a single run, and that run is
 # shorter. Be generous with the patience: too much only costs time, while too little
 # mistakes a pause for the end, as an exercise shows. And remember that the validation
 # rows have now chosen the step, so their score is a little flattering. The number to

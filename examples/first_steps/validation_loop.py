@@ -140,8 +140,8 @@ for epoch in range(8):
     print(f"{epoch + 1:5}  {losses} ", *flags[epoch])
 
 # %%
-# The flag is ``True`` in the first half of each epoch and ``False`` in the second. Both
-# losses fall, so what the model is learning carries over to other rows. But look across
+# The flag, ``model.training``, is ``True`` while we train and ``False`` while we score.
+# Both losses fall, so what the model is learning carries over to other rows. But look across
 # each line. In the first epoch, the model scores {{ train_losses[0]:.2f }} on the rows
 # that it studied and {{ val_losses[0]:.2f }} on rows that it has never seen.
 # Validation is ahead in every epoch. How?

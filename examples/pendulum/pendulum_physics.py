@@ -257,7 +257,7 @@ covered = ((estimates - true_g).abs() < g_error).float().mean()
 print(f"mean               {estimates.mean():.4f} m/s²")
 print(f"standard deviation {estimates.std():.4f} m/s²")
 print(f"our standard error {g_error:.4f} m/s²")
-print(f"{covered:.0%} lie within that of the truth")
+print(f"{covered:.0%} are off by less than that")
 
 figure, axes = plt.subplots(figsize=(5.6, 3))
 axes.hist(estimates, bins=30, color=GREY, alpha=0.5)
@@ -277,7 +277,7 @@ plt.show()
 # The formula, from a single experiment, foretold the spread of a thousand to within
 # {{ abs(g_error / estimates.std() - 1):.0% }}. It has to estimate the noise
 # from 160 residuals, so it is a little uncertain itself, and its bar covers
-# {{ covered:.0% }} in place of 68%.
+# {{ covered:.0% }} rather than 68%.
 #
 # .. check:: abs(g_error / estimates.std() - 1) < 0.15 and 0.6 < covered < 0.76
 # .. check:: abs(estimates.mean() - true_g) < 0.2 * g_error

@@ -10,7 +10,7 @@ one know?
 
 Your own problem will differ from our first one in a few predictable ways, and this
 lesson tries three of them. We change what the network is given, then give it two
-quantities in place of one, and then more rows than we care to process at once. We check
+quantities instead of one, and then more rows than we care to process at once. We check
 each attempt against the exact period.
 
 :You will learn to: choose inputs and activation functions with extrapolation in mind,
@@ -369,8 +369,8 @@ plt.show()
 #
 # All three runs looked at every row eight times. One epoch of shuffled batches beat all
 # eight epochs of the full batch, because {{ len(loader) }} rough steps go further than
-# a few exact ones. (The full batch has only reached the first of Adam's ripples.)
-# Batches also bound the memory that a step needs, however large the data.
+# a few exact ones. (The full batch's error even turns up again: Adam has overshot, and
+# eight steps leave it no time to settle.) Batches also bound the memory that a step needs, however large the data.
 #
 # .. check:: min(all_at_once) < all_at_once[-1] < all_at_once[0]
 # .. check:: shuffled[0] < 0.6 * min(all_at_once) and shuffled[-1] < 2 * noise
@@ -507,7 +507,8 @@ def check_loss_over():
         result = loss_over(model, DataLoader(TensorDataset(x, y), size))
         case = f"for 10 rows in batches of {size}"
         expect(result, (x.tanh() - y).square().mean(), case)
-        assert max(seen) <= size, f"{case}, the model was given {max(seen)} at once"
+        most = max(seen, default=0)
+        assert most <= size, f"{case}, the model was given {most} rows at once"
 
 
 grade(check_loss_over)

@@ -92,7 +92,7 @@ print("lengths:", *[len(train_set[index][0]) for index in range(8)], "...")
 print(f"rms error of the plain average: {baseline:.3f}")
 
 # %%
-# That error is the one to match.
+# Our network should match that error.
 #
 # .. check:: 0.1 < baseline < 0.16
 #
@@ -106,7 +106,7 @@ try:
     next(iter(DataLoader(train_set, batch_size=8)))
 except RuntimeError as error:
     refusal = str(error)
-    print(textwrap.fill(refusal, 39))
+    print(textwrap.fill(refusal, 40))
 
 # %%
 # .. check:: len(refusal) > 0
@@ -506,7 +506,7 @@ row_numbers, workers, own_draws, torch_draws = torch.tensor(table).T
 # ---------
 # .. exercise:: The highest reading
 #
-# Pooling can take a maximum in place of a mean. This function should return each
+# Pooling can take a maximum instead of a mean. This function should return each
 # sequence's highest reading, with shape (rows, 1). It uses the mask, and it is still
 # wrong for some specimens. Repair it.
 #

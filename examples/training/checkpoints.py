@@ -386,7 +386,7 @@ for name, content in [
 # %%
 # Saving worked for all five, so try loading a checkpoint before you depend on it. The
 # refusal's message mentions ``weights_only=False``, but the better fix is at the other
-# end: save a ``state_dict`` in place of the model, and turn NumPy values into floats or
+# end: save a ``state_dict`` rather than the model, and turn NumPy values into floats or
 # tensors. Turn the guard off only for a file that you would be willing to run as a
 # program, and keep PyTorch up to date, since the guard has had holes.
 #

@@ -249,7 +249,7 @@ plt.show()
 def try_strength(strength):
     torch.manual_seed(1)  # the same random draws, only scaled
     found = variance(initialize(wide, strength))
-    print(f"strength {strength}: variance × {found[-1] / found[0]:.0e}")
+    print(f"strength {strength} scales variance by {found[-1] / found[0]:.0e}")
     _, axes = plt.subplots()
     axes.axhline(1, color=GREY, linestyle=":", linewidth=1)
     axes.semilogy(found / found[0], "o", color=BLUE, markersize=3, label="measured")
@@ -624,7 +624,7 @@ class BareResidualBlock(nn.Module):
 
 torch.manual_seed(0)
 both = variance(initialize(build(BareResidualBlock, width=256), strength=2))
-print(f"variance × {both[-1] / both[0]:.0e}")
+print(f"the variance is multiplied by {both[-1] / both[0]:.0e}")
 
 # %%
 # .. solution::

@@ -284,7 +284,8 @@ def sweep(count):
         for parent, rule in node.parents:
             parent.grad = parent.grad + rule(node.grad)
     w, _, a, _, _ = nodes
-    print(f"{count} done: a.grad {a.grad:.2f}, w.grad {w.grad:.2f}")
+    print(f"nodes done: {count}")
+    print(f"a.grad = {a.grad:.2f}, w.grad = {w.grad:.2f}")
     draw_graph(nodes, used)
 
 
@@ -491,7 +492,7 @@ with torch.no_grad():
 try:
     torch_square.backward()
 except RuntimeError as error:
-    print("PyTorch says:", textwrap.fill(str(error).split(":")[0], 36), sep="\n")
+    print("PyTorch says:", textwrap.fill(str(error).split(":")[0], 40), sep="\n")
 
 # %%
 # Our rule held on to the array, the array changed, and the gradient came out as

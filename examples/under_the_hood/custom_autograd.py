@@ -244,7 +244,7 @@ try:
     period(length, special.ellipk)
 except RuntimeError as error:
     refused = True
-    print(textwrap.fill(str(error), 36))
+    print(textwrap.fill(str(error), 40))
 
 # %%
 # SciPy works on NumPy arrays, which keep no record, and PyTorch refuses to lose the
@@ -326,8 +326,8 @@ for _ in range(100):
 best = best.item()
 
 search = optimize.minimize_scalar(period, bounds=(0.51, 2), args=(special.ellipk,))
-print(f"downhill: L = {best:.4f} m, T = {period(best, special.ellipk):.4f} s")
-print(f"SciPy:    L = {search.x:.4f} m, T = {search.fun:.4f} s")
+print(f"descent: L = {best:.4f} m, T = {period(best, special.ellipk):.4f} s")
+print(f"SciPy:   L = {search.x:.4f} m, T = {search.fun:.4f} s")
 
 # %%
 # They agree. The quickest swing starts from
@@ -394,8 +394,9 @@ class SafeEllipK(EllipK):
 (safe,) = torch.autograd.grad(SafeEllipK.apply(small_m).sum(), small_m)
 with_zero = torch.linspace(0, 0.99, 12, dtype=torch.float64, requires_grad=True)
 safe_passes = gradcheck(SafeEllipK.apply, (with_zero,))
-print(*(f"{slope:.4f}" for slope in safe))
-print("passes gradcheck, m = 0 too:", safe_passes)
+for m, slope in zip(small_m, safe, strict=True):
+    print(f"m = {m:.0e}: dK/dm = {slope:.4f}")
+print("gradcheck from m = 0 to 0.99:", safe_passes)
 
 # %%
 # Now the slopes settle on :math:`\pi/8`.
@@ -404,13 +405,14 @@ print("passes gradcheck, m = 0 too:", safe_passes)
 #
 # One limit remains. A second derivative is found by differentiating the backward rule
 # itself, and ``gradgradcheck`` tests that. It works for ``MyTanh``, whose rule is made
-# of PyTorch operations. ``SafeEllipK``'s calls SciPy, and meets the same refusal as before.
+# of PyTorch operations. The rule of ``SafeEllipK`` calls SciPy, and meets the same
+# refusal as before.
 
 tanh_twice, ellipk_twice = gradgradcheck(MyTanh.apply, (points,)), False
 try:
     ellipk_twice = gradgradcheck(SafeEllipK.apply, (some_m,))
 except RuntimeError as error:
-    print(textwrap.fill(str(error).split(". ")[0], 36))
+    print(textwrap.fill(str(error).split(". ")[0], 40))
 print("MyTanh passes:    ", tanh_twice)
 print("SafeEllipK passes:", ellipk_twice)
 

@@ -139,7 +139,7 @@ try:
     centred(train_x.to("meta"))
 except RuntimeError as error:
     complaint = str(error).splitlines()[0]
-print(textwrap.fill(complaint, 36))
+print(textwrap.fill(complaint, 40))
 
 # %%
 # ``to`` moves parameters and buffers, and ``self.mean`` is neither: it is a plain attribute,

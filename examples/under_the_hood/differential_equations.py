@@ -110,7 +110,7 @@ print(f"second, against -9 sin 3t: {second_gap:.0e}")
 try:
     derivative(bare, t)
 except RuntimeError as error:
-    print(textwrap.fill(f"RuntimeError: {error}", 36))
+    print(textwrap.fill(f"RuntimeError: {error}", 40))
 
 # %%
 # .. check:: not bare.requires_grad and first.requires_grad
@@ -321,7 +321,7 @@ for _ in range(10):
 marched = torch.cat(pieces)  # (1001, 1)
 marched_error = (marched - long_truth).abs().max()
 print(f"largest error {marched_error:.0e} rad")
-print(f"energy at the end {energy(angles, speeds)[-1, 0]:.4f}")
+print(f"{energy(angles, speeds)[-1, 0]:.2%} of the energy is left")
 
 
 # %%
@@ -608,11 +608,12 @@ grade(check_logistic_loss)
 
 torch.manual_seed(0)
 bends = {}
+print("largest second derivative")
 for activation in [nn.Tanh, nn.ReLU]:
     network = nn.Sequential(nn.Linear(1, 16), activation(), nn.Linear(16, 1)).double()
     t = times(2, 50).requires_grad_()
     bends[activation] = derivative(derivative(network(t), t), t).abs().max().item()
-    print(f"{activation.__name__}: at most {bends[activation]:.3f}")
+    print(f"{activation.__name__}: {bends[activation]:.3f}")
 
 # %%
 # .. solution::

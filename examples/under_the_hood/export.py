@@ -111,7 +111,7 @@ for node in operations:
 
 
 def first_line(error):
-    return textwrap.fill(str(error).strip().splitlines()[0][:76], 36)
+    return textwrap.fill(str(error).strip().splitlines()[0][:76], 40)
 
 
 try:
@@ -136,11 +136,11 @@ replay, replay_gaps = program.module(), []
 with torch.no_grad():
     for rows in [1, 2, 116]:
         replay_gaps.append((replay(questions[:rows]) - answers[:rows]).abs().max())
-        print(f"{rows:3} rows: off by at most {replay_gaps[-1]:.6f} s")
+        print(f"batch of {rows:3}: off by up to {replay_gaps[-1]:.6f} s")
 
 # %%
 # Now any number of rows will do. The first mistake at least raised an error. The second
-# does not: it is to export ``network``, the part that we trained, in place of ``model``.
+# does not: it is to export ``network``, the part that we trained, rather than ``model``.
 #
 # .. check:: max(replay_gaps) < 2e-6
 

@@ -23,7 +23,7 @@ counts of operations that explain them do not depend on a clock.
 import copy
 import os
 import statistics
-import sys
+import sys  # for the checker of an exercise
 import time
 from collections import Counter
 
