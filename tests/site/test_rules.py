@@ -44,6 +44,8 @@ def finish(course, printed=None):
         ("import groundup.training", "groundup", "from groundup.module import name"),
         ("if 1:\n    from groundup.training import fit", "groundup", "top level"),
         ("from groundup.training import fit\ntrain_step = 3", "= 3", "Choose another"),
+        ("from groundup.training import fit\nTensor = 3", "= 3", "Choose another"),
+        ("from groundup.training import fit\nrange = 3", "= 3", "Choose another"),
         ("a = 1\n# %%\n# It is {{ a.\n", "{{", "on one line"),
         ("a = 1\n# %%\n# .. check: a < 2\n", "check:", "two colons"),
         ("a = 1\n# %%\n# Fine.\n# The loss is 0.0123.", "0.0123", "typed result"),

@@ -1,6 +1,7 @@
 """The rules that a lesson must keep, beyond running and holding its claims."""
 
 import ast
+import builtins
 import os
 import re
 import symtable
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from groundup.site.lesson import Lesson
 from groundup.site.lines import BuildError, Line
-from groundup.site.paste import Import, imports_shared_code
+from groundup.site.paste import Import, definitions, imports_shared_code
 from groundup.site.pool import SCRATCH_PREFIX
 from groundup.site.proofreading import slips, typed_results
 from groundup.site.results import Result
@@ -82,7 +83,12 @@ def _check_seeds(lesson: Lesson, calls: list[ast.Call]) -> None:
 def _check_names(lesson: Lesson) -> None:
     """Pasted code shares the lesson's variables, where imported code would not."""
     source = lesson.source
-    needed = {each.name for each in lesson.pasted}
+    needed = {
+        name
+        for each in lesson.pasted
+        for name in [each.name, *each.uses]
+        if name in definitions(each.module or "") or name in vars(builtins)
+    }
     try:
         symbols = symtable.symtable(source, lesson.top.file, "exec").get_symbols()
     except SyntaxError as error:
@@ -92,7 +98,7 @@ def _check_names(lesson: Lesson) -> None:
             found = re.search(rf"^[^#\n]*\b{name}\b[^\n]*[=:]", source, re.MULTILINE)
             number = source.count("\n", 0, found.start() if found else 0) + 1
             raise lesson.top._replace(number=number).error(
-                f"{name!r} is the name of pasted shared code. Choose another."
+                f"{name!r} is a name that pasted shared code needs. Choose another."
             )
 
 
