@@ -81,7 +81,8 @@ for query, row, answer in zip(queries, weights, answers, strict=True):
 #
 # We also divided the scores by the square root of the keys' *width*, the number of
 # components :math:`d` in each. A later section shows why. With that, the recipe is
-# **scaled dot-product attention**, and PyTorch has it built in:
+# **scaled dot-product attention**, and PyTorch has it built in. With the queries, keys
+# and values as the rows of :math:`Q`, :math:`K` and :math:`V`, it reads
 #
 # .. math:: \text{attention}(Q, K, V) = \text{softmax}\!\left(\frac{Q K^\top}{\sqrt{d}}\right) V.
 

@@ -348,8 +348,8 @@ plt.show()
 # ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
 # One sample is one possible future. A hundred from the same start show the range of
 # them. At each horizon we take the band that holds the middle 90%, and then test that
-# promise as in :doc:`/lessons/evaluation/uncertainty`: from 100 starts, how often does
-# the real series stay inside its band?
+# promise as in :doc:`/lessons/evaluation/uncertainty`: from 100 starts, what share of
+# the real values lie inside their band?
 
 some = test_starts[:300:3]
 repeated = x[some].repeat_interleave(100, dim=0)  # each window 100 times in a row
@@ -376,8 +376,7 @@ plt.show()
 # The band starts narrow, and widens as the model's knowledge of the present runs out.
 # Its coverage is about what it promised. That relies on the pushes being normal and of
 # constant size. Where they are not, the model has to predict the whole distribution of
-# the next value, which is what the language model of
-# :doc:`/lessons/architectures/transformer` does.
+# the next value, as the one in :doc:`/lessons/architectures/transformer` does.
 #
 # .. check:: 0.83 < coverage < 0.96 and (high - low)[:, -1].mean() > 4 * (high - low)[:, 0].mean()
 #

@@ -146,8 +146,8 @@ print(f"linear autoencoder: rms error {straight_error:.3f}")
 
 # %%
 # Gradient descent has rediscovered PCA. Now let both halves bend. For smooth curves we
-# use ``nn.SiLU``, as in :doc:`/lessons/evaluation/your_own_data`, which is a ReLU with
-# no sharp corner.
+# use ``nn.SiLU``, a ReLU with no sharp corner, as in
+# :doc:`/lessons/evaluation/your_own_data`.
 #
 # .. check:: rms_error(predict(straight, val_x), by_pca) < 0.01
 
@@ -319,8 +319,8 @@ for name, field in [
 # ---------------
 # To make a sample, start from fresh noise and go where the velocity points. We cut the
 # time into short intervals. In each of them, a point travels by its velocity times the
-# interval's length. That is **Euler's method**. We will call these *moves*, to keep
-# them apart from the steps of training. Written above a function with an ``@``,
+# interval's length. That is **Euler's method**. We will call each such advance a *move*,
+# to keep it apart from a step of training. Written above a function with an ``@``,
 # ``torch.no_grad()`` covers its whole body.
 
 

@@ -235,8 +235,8 @@ print("head unchanged:", unchanged(frozen.head, pretrained.head))
 # Then let the body adapt, gently
 # -------------------------------
 # The frozen body is not quite right for the job. A wide swing is slower than a narrow
-# one, so the length depends on the height of the wave too, and the cosines never asked
-# for that. To let it learn more, we unfreeze it and go on training. This is
+# one, so finding the length takes the height of the wave too, and the cosines never
+# asked for that. To let the body learn more, we unfreeze it and go on training. This is
 # **fine-tuning**. We do it after fitting the head, because a random head makes large
 # errors, whose gradients would push the body about for no good reason.
 

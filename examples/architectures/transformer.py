@@ -470,8 +470,8 @@ plt.show()
 # "encoder", it serves for a language model once it has a causal mask.
 # (``nn.TransformerDecoderLayer`` also attends to a second sequence, as in translation.)
 # Left to its defaults, it normalizes after each part, expects time first, has dropout,
-# and makes its small network 2,048 wide. We set those, and give it the parts of our
-# first block.
+# and makes its small network 2,048 wide. We change all four, and give it the parts of
+# our first block.
 
 ours = model.blocks[0]
 theirs = nn.TransformerEncoderLayer(

@@ -500,7 +500,8 @@ row_numbers, workers, own_draws, torch_draws = torch.tensor(table).T
 # - Test any batched model against one row at a time, in evaluation mode. It needs no
 #   training and takes a moment.
 # - When you add up losses or gradients over batches, weight each by its number of rows.
-# - Workers need a main guard, and each has its own copy of the data set.
+# - Workers need ``if __name__ == "__main__":``, and each has its own copy of the data
+#   set.
 #
 # Exercises
 # ---------

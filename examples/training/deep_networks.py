@@ -85,10 +85,10 @@ train("default", deep)
 print("  answers", predict(deep, val_x[:4])[:, 0].numpy().round(4))
 
 # %%
-# Two blocks learn the product. Fifty give the same answer to every question. This is
-# not overfitting, since the *training* loss is just as bad. Nor is the deep network too
-# weak: it could copy the shallow one and pass the result along. Something stops it from
-# learning.
+# Two blocks learn the product. Fifty, labelled "default" after PyTorch's default
+# starting weights, give the same answer to every question. This is not overfitting,
+# since the *training* loss is just as bad. Nor is the deep network too weak: it could
+# copy the shallow one and pass the result along. Something stops it from learning.
 #
 # .. check:: val_loss["two blocks"] < 0.03 and val_loss["default"] > 0.8
 # .. check:: curves["default"][-1] > 0.99 * train_y.var(correction=0) and predict(deep, val_x).std() < 1e-5
@@ -466,9 +466,9 @@ plt.show()
 #
 # At the last block, the input accounts for {{ share(heard_normalized)[-1]:.2% }} of the
 # variance with normalization alone, and for {{ share(heard_residual)[-1]:.0% }} with
-# residual connections. The two networks whose last block still depends on the input are
-# the two that learn at this rate. The residual one usually ends lower, though not from
-# every random start. More importantly, it did not need its weights tuned to its
+# residual connections. The two networks that keep a large share, Kaiming and residual,
+# are the two that learn at this rate. The residual one usually ends lower, though not
+# from every random start. More importantly, it did not need its weights tuned to its
 # activation function.
 #
 # .. check:: share(heard_normalized)[-1] < 0.04 and share(heard_residual)[-1] > 0.12 and share(heard)[14] < 1e-6

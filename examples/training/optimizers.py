@@ -495,9 +495,10 @@ for step in [1, 2, 20, 60]:
 # %%
 # Without clipping, the first step throws :math:`k` to {{ unclipped[0, 1]:,.0f }}. Out
 # there the exponential has vanished, the gradient is zero, and the fit is dead, with no
-# ``nan`` to tell you. With clipping, no step is longer than the rate times the cap. The
-# fit walks down the wall, and at the bottom, where gradients are under the cap, it
-# finishes as ordinary gradient descent at :math:`k` = {{ clipped[-1, 1]:.3f }}.
+# ``nan`` to tell you. With clipping, no step is longer than the rate times the cap.
+# (The table shows each gradient before it is clipped.) The fit walks down the wall, and
+# at the bottom, where gradients are under the cap, it finishes as ordinary gradient
+# descent at :math:`k` = {{ clipped[-1, 1]:.3f }}.
 #
 # .. check:: unclipped[0, 1] < -1000 and unclipped[-1, 1] == unclipped[0, 1] and unclipped[-1, 0] == 0
 # .. check:: abs(clipped[-1, 1] - 0.5) < 1e-4 and clipped[:, 1].diff().abs().max() < 0.0501
