@@ -115,8 +115,8 @@ class Node:
 
 
 # %%
-# Running our example now builds a computation graph: nodes, joined by arrows from
-# each parent to its result. Nodes without parents, here ``w`` and ``x``, are its
+# Running our example now builds a computation graph: nodes, each joined to
+# its parents. Nodes without parents, here ``w`` and ``x``, are its
 # **leaves**.
 
 
@@ -222,8 +222,8 @@ def backward(output):
 
 
 # %%
-# That is the whole algorithm, which is called **reverse-mode differentiation**, or in
-# neural networks backpropagation. Here it is on the example, and on the chain of 50
+# That is the whole algorithm, which is called **reverse-mode differentiation**, or, in
+# neural networks, backpropagation. Here it is on the example, and on the chain of 50
 # layers.
 
 w, x, a, h, y = example()

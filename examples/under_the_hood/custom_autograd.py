@@ -267,8 +267,8 @@ print(f"finite difference: {true_slope:+.4f} s/m")
 # %%
 # The error has gone, and the gradient has the wrong sign. The length enters the formula
 # twice, and ``detach`` told autograd to treat :math:`K` as a constant. It dutifully
-# differentiated the square root alone. That advice is meant for tensors on their way to
-# a plot or a file.
+# differentiated the square root alone. The message's advice is meant for tensors on
+# their way to a plot or a file.
 #
 # .. check:: detached_slope > 1 and true_slope < -1
 #
@@ -474,8 +474,9 @@ plt.show()
 # there, and the head can learn only a constant. The false rule brings the MSE down
 # {{ honest_mse / straight_mse:.0f }} times, with the rounding still in place, and this
 # is a common way to train networks for low-precision hardware. Rounding still does
-# harm. Without it the network did better in a third of the steps, and even repeating
-# the last value beats it, with {{ mean_squared_error(val_x[:, -1], val_y):.4f }}.
+# harm. Without it the network did better with a third as many steps, and even
+# repeating the last value beats the rounded network, with
+# {{ mean_squared_error(val_x[:, -1], val_y):.4f }}.
 #
 # .. check:: honest_mse > 0.4 and built_in_mse < straight_mse < honest_mse / 15
 # .. check:: mean_squared_error(val_x[:, -1], val_y) < straight_mse

@@ -46,7 +46,7 @@ use_style()
 # Every tensor lives on a device: in the computer's main memory, where the CPU works on
 # it, or in the memory of an accelerator. The usual accelerator is a **GPU**, a graphics
 # processor, which has thousands of simple cores that all do the same operation on different
-# numbers. PyTorch calls NVIDIA's ``cuda`` and Apple's ``mps``. Ask which there is in one
+# numbers. PyTorch calls NVIDIA's ``cuda`` and Apple's ``mps``. Choose the device in one
 # place, and name no device anywhere else.
 
 cpu = torch.device("cpu")
@@ -257,7 +257,7 @@ plt.show()
 #    a coarse staircase. The mixed-precision model stays close to the smooth float64 curve.
 #
 # Mixed precision is {{ half_gap / mixed_gap:.0f }} times closer to the reference. It is not free,
-# for ``float32`` was closer still, but its error is now below the model's own. Part of the
+# for ``float32`` was closer still, but it now costs less than the model's own error. Part of the
 # credit goes to standardizing: the network's 16-bit output only has to tell the periods apart,
 # and the mean of {{ train_y.mean():.1f }} s is added back in ``float32``.
 #
@@ -391,11 +391,11 @@ plt.show()
 # batch copied there. (On an NVIDIA card Adam wins a little back, by handling all its tensors
 # in each call.) So on the left of the figure, where most networks of this course live, a GPU
 # has little to gain and can easily be slower. On the right nearly all the time is arithmetic, and
-# that is what it was built for.
+# that is what a GPU was built for.
 #
 # This gives you a test that needs no GPU. Time a step of your own model, and again with a tenth of
 # the rows and a tenth of the width. If the time hardly falls, look to
-# :doc:`/lessons/under_the_hood/speed` and not to new hardware. And be fair when you do race the two:
+# :doc:`/lessons/under_the_hood/speed` and not to new hardware. And be fair when you do race a GPU:
 # our CPU has been held to one thread, and ``torch.set_num_threads`` will give it more. Try
 # ``step_time`` with ``mixed=True`` as well.
 # It adds conversions, so it too pays only where arithmetic dominates.
@@ -408,7 +408,7 @@ plt.show()
 #   Rehearse on ``meta``.
 # - For 16 bits, leave the model in ``float32`` and use ``torch.autocast``, with a ``GradScaler``
 #   if the type is ``float16``. Check the result against full precision.
-# - A GPU speeds up arithmetic, and not overhead. Synchronize, and time your own model on both.
+# - A GPU speeds up arithmetic, and not overhead. Synchronize, and time your own model on each device.
 #
 # Exercises
 # ---------
@@ -475,7 +475,7 @@ grade(check_fading_sum)
 # A training loop often keeps a running total of its losses. This one adds 1 to a total, a
 # thousand times, in each of three types. Predict the three totals.
 #
-# .. hint:: The table above gives the step from 1 to the next number. It doubles each time the
+# .. hint:: The table of dtypes gives the step from 1 to the next number. It doubles each time the
 #    number doubles. When does it become 2?
 
 totals = {}
@@ -490,7 +490,7 @@ for dtype in [torch.float32, torch.float16, torch.bfloat16]:
 # .. solution::
 #
 # ``bfloat16`` sticks at {{ totals[torch.bfloat16]:.0f }}. The next number that it has is 258, and
-# 257 rounds back down every time. ``float16`` gets there, but would stick at 2,048. A parameter
+# 257 rounds back down every time. ``float16`` reaches a thousand, but would stick at 2,048. A parameter
 # is a running total too, of all its updates, which is why mixed precision keeps it in ``float32``.
 #
 # .. check:: list(totals.values()) == [1000, 1000, 256]

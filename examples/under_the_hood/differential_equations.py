@@ -353,7 +353,7 @@ plt.show()
 #
 # The largest error has gone from more than a radian to {{ marched_error:.3f}} rad. But
 # look at what we have built: something that steps forward in time, carrying an angle
-# and a speed. That is what an ordinary solver does, and SciPy's got far more digits
+# and a speed. That is what an ordinary solver does, and SciPy's solver gave far more digits
 # with no training at all. For a known equation in one variable, use the solver.
 # Networks begin to be interesting where solvers struggle, with many dimensions or with
 # an equation that is only partly known.
@@ -540,8 +540,8 @@ plt.show()
 #   be conserved.
 # - A solver written in PyTorch is differentiable, so its constants can be fitted like
 #   any parameters.
-# - Both methods can settle on a wrong answer over a long time. Start with a short one,
-#   and extend it.
+# - Both methods can settle on a wrong answer over a long span of time. Start with a
+#   short span, and extend it.
 #
 # Exercises
 # ---------

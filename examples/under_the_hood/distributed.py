@@ -421,7 +421,7 @@ for epoch in range(2):
 # --------------------------------
 # We gained no speed here. A step of this network is mostly overhead, as
 # :doc:`/lessons/under_the_hood/speed` showed, and each process pays all of that and the messages
-# too. DDP pays when one GPU is already kept busy by its share of a batch.
+# too. DDP is worth it when one GPU is already kept busy by its share of a batch.
 #
 # The loop stays as it is, except that each batch moves to the GPU, as in
 # :doc:`/lessons/under_the_hood/devices`. The rest changes around it, and none of what follows was

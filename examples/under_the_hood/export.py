@@ -420,7 +420,8 @@ print(branch_refusal)
 
 # %%
 # Python must choose one side of an ``if``, and the stand-ins have no values to choose by.
-# The message calls this a *data-dependent* expression. An ``if`` on a setting or on a fixed
+# The message calls this a *data-dependent* expression, and ``u0`` is its name for the unknown
+# value. An ``if`` on a setting or on a fixed
 # size is fine, which is why the shape check inside ``Standardizer`` gave no trouble: it was
 # passed once, during the trace, and is not in the graph.
 #
@@ -486,7 +487,7 @@ plt.show()
 #   decisions with ``torch.where``, and call ``eval()`` first.
 # - Sizes are fixed unless you name them in ``dynamic_shapes``. Give an example with at
 #   least two rows.
-# - An export that raised no error has not been tested. Run it in a new process, at other
+# - An export can be wrong and raise no error. Run it in a new process, at other
 #   batch sizes, and compare it with the eager model.
 #
 # Exercises

@@ -226,16 +226,17 @@ for part in ["forward", "backward", "update"]:
 
 # %%
 # Recording has a cost of its own, so use the profiler to see where the time goes and
-# ``microseconds`` to see how much there is. This prints every operation, slowest first:
+# ``microseconds`` to see how much there is. Look at the time of the update. It changes 193
+# numbers, once each, whereas the forward pass works out {{ len(x) * 64:, }} values of tanh. If
+# arithmetic were all that counted, the update would take almost no time. What it does take is
+# overhead.
+#
+# To list every operation, slowest first, you can run:
 #
 # .. code-block:: python
 #
 #    totals = profiler.key_averages()
 #    print(totals.table(sort_by="self_cpu_time_total"))
-#
-# Look at the time of the update. It changes 193 numbers, once each, whereas the forward pass works out
-# {{ len(x) * 64:, }} values of tanh. If arithmetic were all that counted, the update
-# would take almost no time. What it does take is overhead.
 #
 # Fuse the optimizer
 # ------------------
@@ -270,7 +271,7 @@ print(f"predictions differ by {fused_gap:.0e}")
 #
 # Faster, and wrong
 # -----------------
-# A network's layers are made to treat each row separately. Your own functions may not
+# Our network's layers are made to treat each row separately. Your own functions may not
 # be. This one takes a *trace*, here 50 readings of one pendulum's angle over four seconds,
 # and rescales it so that its peak is 1. It also accepts a whole table of traces.
 
