@@ -160,7 +160,7 @@ for mistake in [labels.float(), labels + 1]:
         print(textwrap.fill(str(error), 40))
 
 # %%
-# Convert with ``.long()``, and count the classes from 0.
+# *Long* means ``int64``. Convert with ``.long()``, and count the classes from 0.
 #
 # Train it
 # --------
@@ -321,7 +321,7 @@ for name, alarm in [("never stop", torch.zeros_like(faulty)), ("network", risk >
 # .. check:: 0.95 < 1 - faulty.float().mean() < accuracy and 0.5 < recall < 0.75
 #
 # The trouble is our rule of raising the alarm only above a probability of 0.5. That
-# **threshold** gives the fewest mistakes, and so treats all mistakes as equal. Suppose
+# **threshold** gives the fewest mistakes, but it counts all mistakes as equal. Suppose
 # that a needless stop costs 1 hour of work and a missed fault costs 20. With a
 # probability :math:`p` of a fault, stopping wastes :math:`1 - p` hours on average, and
 # running on wastes :math:`20 p`. So stop when

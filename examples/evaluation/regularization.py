@@ -436,7 +436,7 @@ print(f"forgetful  {forgetful_fit:5.2f} mm{true_error(forgetful):9.2f} mm")
 #
 # Which one?
 # ----------
-# Here are the four networks side by side.
+# Here are the four networks side by side, each with its distance from the true curve.
 
 models = {
     "nothing": free,

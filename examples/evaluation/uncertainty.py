@@ -273,8 +273,8 @@ print(f"its std is {ratio.min():.2f} to {ratio.max():.1f} times the truth")
 # --------------------
 # To measure ignorance, train several networks from different random starts, and see how
 # much they disagree. Used together they are an **ensemble**. Its mean is the mean of
-# its members', and its variance is the sum of two parts: the mean of their variances,
-# and the variance of their means.
+# its members' means, and its variance is the sum of two parts: the mean of their
+# variances, and the variance of their means.
 
 
 def ensemble(members):
@@ -356,7 +356,8 @@ plt.show()
 # .. math:: k = \lceil 0.9 \, (n + 1) \rceil,
 #
 # where the brackets mean rounding up. With 19 calibration rows, that is the 18th
-# smallest miss. Use it as the half-width, and you have a **split conformal interval**.
+# smallest miss. Use this *conformal quantile* as the half-width, and you have a
+# **split conformal interval**.
 
 
 def conformal_quantile(misses, percent=90):
@@ -379,6 +380,8 @@ print(f"half-width {margin:.1f} m")
 conformal = report("conformal", conformal_bar)
 
 # %%
+# One set of calibration rows can land a little above or below 90%, as we will see.
+#
 # The argument never mentioned a normal distribution, or whether the model is any good.
 # But look at what it promises: 90% of *all* new rows. It says nothing about the fast
 # ones in particular, and a band of one width has the same fault as before.
@@ -589,9 +592,9 @@ print(f"  mean width {far_width:.0f} m")
 # ---------
 # .. exercise:: The quantile that falls short
 #
-# It looks simpler to ask for the 90% quantile of the misses directly. Predict the mean
-# coverage that this gives with ten calibration rows: above 90%, or below, and by how
-# much?
+# It looks simpler to ask for the 90% quantile of the misses directly: the value with
+# 90% of them below it. Predict the mean coverage that this gives with ten calibration
+# rows. How far short of 90% does it fall?
 #
 # .. hint:: With ten values, ``quantile(0.9)`` lies just above the ninth smallest. How
 #    many places are there for the next miss?

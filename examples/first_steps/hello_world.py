@@ -429,8 +429,9 @@ for name, shares in [
 # A unit that is never on is a **dead unit**. Its output is zero whichever way you nudge
 # its weights, so the loss gives it no gradient. Without weight decay, every one of the
 # {{ (at_start == 0).sum() }} that start dead stays dead, and others join them. With it,
-# {{ (at_end[at_start == 0] > 0).sum() }} come back to life: the decay shrinks their
-# weights until the plane pokes above zero somewhere. That second chance puts
+# some still die, but {{ (at_end[at_start == 0] > 0).sum() }} of those that start dead
+# come back to life: the decay shrinks their weights until the plane pokes above zero
+# somewhere. That second chance puts
 # {{ (scores > 0.975).sum() }} networks in the top group, against
 # {{ (undecayed_scores > 0.975).sum() }} without.
 #
@@ -592,9 +593,9 @@ grade(check_forward_by_hand)
 # %%
 # .. solution::
 #
-# That is the whole network: two matrix products with a bend between them. It makes a
-# half times a half {{ forward_by_hand(winner.state_dict(), questions)[0, 0]:.2f }},
-# just as the module did.
+# That is the whole network: two matrix products with a bend between them. With the
+# state of ``winner``, its answer to 0.5 × 0.5 is
+# {{ forward_by_hand(winner.state_dict(), questions)[0, 0]:.2f }}, just as before.
 #
 # .. check:: torch.allclose(forward_by_hand(winner.state_dict(), questions), wide_answers, atol=1e-4)
 
@@ -616,8 +617,8 @@ print(f"R² = {unbent_score:.3f}")
 # .. solution::
 #
 # It scores {{ unbent_score:.3f }}, the same as the group with no fold. A sum of planes
-# is a plane, however many there are. Notice how respectable that sounds for a model
-# that has missed the curve entirely. A straight fit is often a more telling baseline
-# than the mean.
+# is a plane, however many there are. Notice how respectable the score sounds for a
+# model that has missed the curve entirely. A straight fit is often a more telling
+# baseline than the mean.
 #
 # .. check:: abs(unbent_score - predicted[0]) < 0.002

@@ -309,8 +309,8 @@ print(f"at x = 3 the model says {answer.item():.5f}")
 # Our line behaves the same in both modes, but some parts do not. ``nn.Dropout``, for
 # one, sets numbers to zero at random in training mode, for reasons that
 # :doc:`/lessons/evaluation/regularization` explains. We attach one to our model with
-# ``nn.Sequential``, which feeds each part's output to the next, and ask about 3 eight
-# times over.
+# ``nn.Sequential``, which feeds each part's output to the next, and ask the same
+# question eight times over.
 
 jumpy = nn.Sequential(model, nn.Dropout(0.5))
 threes = torch.full((8, 1), 3.0)
@@ -339,8 +339,8 @@ for name, said in [("no_grad", only_no_grad), ("eval", only_eval), ("both", both
 #
 # What a low loss does not say
 # ----------------------------
-# The model was right about 3. Did the tiny loss promise that? Here is a rival rule,
-# built to agree with ours at exactly the four training inputs.
+# The model was right at :math:`x = 3`. Did the tiny loss promise that? Here is a rival
+# rule, built to agree with ours at exactly the four training inputs.
 
 
 def rival_rule(x):

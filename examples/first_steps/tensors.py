@@ -115,7 +115,8 @@ print("above 25 °C: ", table[table > 25])
 # .. check:: table[table > 25].tolist() == [value for day in readings for value in day if value > 25]
 #
 # Notice that the kitchen came out flat. A plain index removes its dimension, whereas a
-# range keeps it. ``unsqueeze(1)`` puts a dimension of size 1 back, at position 1.
+# range, or *slice*, keeps it. ``unsqueeze(1)`` puts a dimension of size 1 back, at
+# position 1.
 
 flat = table[:, 1]
 column = table[:, 1:2]

@@ -48,9 +48,9 @@ print("PyTorch", torch.__version__)
 # The experiment
 # --------------
 # Pull a pendulum of length :math:`L` aside by an angle :math:`\theta`, its *amplitude*,
-# and let go. The time that it takes to swing across and back is its *period*,
-# :math:`T`. For small swings that is the textbook :math:`2\pi\sqrt{L/g}`, where
-# :math:`g` is the strength of gravity. Wider swings take longer:
+# and let go. Its *period* :math:`T` is the time that it takes to swing across and back.
+# For small swings that is the textbook :math:`2\pi\sqrt{L/g}`, where :math:`g` is the
+# strength of gravity. Wider swings take longer:
 #
 # .. math:: T = 4 \sqrt{L/g} \; K(m), \qquad m = \sin^2(\theta/2).
 #

@@ -84,7 +84,7 @@ for rounds, gap in enumerate(gaps, start=1):
 #
 # Autograd has no trouble with the loop: it records the operations as they run, whatever
 # Python does around them. As a test, :math:`T` is proportional to :math:`g^{-1/2}`, so
-# :math:`dT/dg` must be :math:`-T/2g`. And :math:`dT/d\theta`, which does pass through
+# :math:`dT/dg` must be :math:`-T/(2g)`. And :math:`dT/d\theta`, which does pass through
 # the loop, must match the slope between two nearby values from SciPy.
 #
 # .. check:: gaps[4] < 1e-13 and gaps[3] < 10 * gaps[2] ** 2 and gaps[2] < gaps[1] ** 2
@@ -143,8 +143,8 @@ print(f"validation error {law_val:.4f} s")
 # %%
 # The data were made with g = 9.81 m/s², and the validation error is at the noise floor.
 # Did the optimizer finish its job? This problem is simple enough to solve on paper. The
-# period is :math:`c\,u`, where :math:`u` is the period for :math:`g = 1` and
-# :math:`c = 1/\sqrt{g}`, and least squares gives :math:`c = \sum u_i T_i / \sum u_i^2`.
+# period is :math:`c\,u`, where :math:`c = 1/\sqrt{g}` and :math:`u` is the period for
+# :math:`g = 1`. Least squares gives :math:`c = \sum u_i T_i / \sum u_i^2`.
 #
 # .. check:: abs(g - true_g) < 0.02 and law_val < 1.3 * noise
 

@@ -101,8 +101,8 @@ print(f"{healthy_val[-1]:.4f} s at the end")
 # Mistake 1: the input is left in degrees
 # ---------------------------------------
 # The first layer multiplies the input by a weight that it learns. Surely, then, it can
-# learn to divide by {{ scale_x.std[0]:.0f }} for itself, and save us the trouble? Let's
-# hand it the raw amplitudes, and change nothing else.
+# learn to divide by the standard deviation, {{ scale_x.std[0]:.0f }}°, for itself, and
+# save us the trouble? Let's hand it the raw amplitudes, and change nothing else.
 
 raw_train, raw_val = in_seconds(
     fit_and_validate(

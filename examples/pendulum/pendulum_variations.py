@@ -423,8 +423,8 @@ plt.show()
 #   rows.
 # - With several inputs, the training range is the region that the rows fill, which may
 #   be much smaller than the box around them.
-# - A shuffled mini-batch gives a cheap, fair estimate of the gradient, and so many
-#   steps in each epoch.
+# - A shuffled mini-batch gives a cheap, fair estimate of the gradient, so each epoch
+#   can take many steps.
 #
 # Exercises
 # ---------
