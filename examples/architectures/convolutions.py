@@ -133,7 +133,7 @@ def accuracy_by_shift(model):
 linear = train_classifier(nn.Sequential(nn.Flatten(), nn.Linear(144, 10)), 0.2)
 linear_scores = accuracy_by_shift(linear)
 for right, score in linear_scores.items():
-    print(f"moved {right:+} pixels: {score:.1%} right")
+    print(f"moved {right:+} pixels: {score:.1%} correct")
 
 # %%
 # It reads {{ linear_scores[0]:.0%}} of the centred digits, and
@@ -296,7 +296,7 @@ for layer in cnn:
 
 train_classifier(cnn, learning_rate=0.01)
 cnn_scores = accuracy_by_shift(cnn)
-print(f"centred validation rows: {cnn_scores[0]:.1%} right")
+print(f"centred validation rows: {cnn_scores[0]:.1%} correct")
 
 kernels = cnn[0].weight.detach()  # (16, 1, 3, 3)
 maps = predict(cnn[:2], zero[None, None])[0]  # after the ReLU, (16, 12, 12)
@@ -331,7 +331,7 @@ plt.show()
 # see.
 
 for right, score in cnn_scores.items():
-    print(f"moved {right:+} pixels: {score:.1%} right")
+    print(f"moved {right:+} pixels: {score:.1%} correct")
 after_one = (cnn_scores[-1] + cnn_scores[1]) / 2
 after_two = (cnn_scores[-2] + cnn_scores[2]) / 2
 
@@ -375,7 +375,7 @@ def jiggle(images):
 
 augmented = train_classifier(new_cnn(), 0.01, augment=jiggle)
 augmented_scores = accuracy_by_shift(augmented)
-print(f"at its worst shift: {min(augmented_scores.values()):.1%} right")
+print(f"at its worst shift: {min(augmented_scores.values()):.1%} correct")
 
 # %%
 # A move of one pixel no longer troubles it. Would augmentation have been enough, without
@@ -559,7 +559,7 @@ page_scores = {}
 for name, model in [("augmented CNN", augmented), ("linear", linear)]:
     try:
         page_scores[name] = accuracy(model, pages, val_y)
-        print(f"{name}: {page_scores[name]:.1%} right")
+        print(f"{name}: {page_scores[name]:.1%} correct")
     except RuntimeError as error:
         print(f"{name}: {error}")
 

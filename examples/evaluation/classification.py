@@ -454,10 +454,10 @@ temperature = min(
     torch.logspace(-0.5, 1.5, 101),  # from about 0.3 to 30
     key=lambda t: nn.functional.cross_entropy(val_logits / t, val_y),
 )
-cooled_p = (bold_logits / temperature).softmax(dim=1)
+softened_p = (bold_logits / temperature).softmax(dim=1)
 print(f"temperature {temperature:.1f}")
-print(f"mean confidence {cooled_p.amax(dim=1).mean():.0%}", end=", ")
-print(f"accuracy {1 - error_rate(cooled_p, fresh_y):.0%}")
+print(f"mean confidence {softened_p.amax(dim=1).mean():.0%}", end=", ")
+print(f"accuracy {1 - error_rate(softened_p, fresh_y):.0%}")
 
 # %%
 # To check every level at once, sort the answers by confidence, cut them into ten equal
@@ -478,7 +478,7 @@ misses = []
 for name, p, style, colour in [
     ("first network", fresh_p, "o-", BLUE),
     ("overfitted", bold_p, "x-", ORANGE),
-    ("overfitted, with temperature", cooled_p, "s-", GREEN),
+    ("overfitted, with temperature", softened_p, "s-", GREEN),
 ]:
     claimed, achieved = reliability(p, fresh_y)
     axes.plot(100 * claimed, 100 * achieved, style, color=colour, label=name)

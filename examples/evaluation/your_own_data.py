@@ -230,14 +230,19 @@ from groundup.smooth_fit import table_network  # noqa: I001
 from groundup.smooth_fit import penalized_loss  # noqa: F401
 
 # %%
-# Around that goes the early stopping of :doc:`/lessons/evaluation/regularization`, with a real
-# copy of the best state. ``lbfgs`` returns an iterator that takes one step each time it is asked for
-# an item, so ``islice`` can draw ten at a time. A long fit reports its progress every few seconds.
+# We train in rounds of ten steps. ``lbfgs`` returns an iterator that takes one step each time it is
+# asked for an item, so ``islice`` can draw ten at a time.
 #
-# You can skip the lines about ``is_long`` on a first reading. A very long table makes every step
-# slow, yet a few thousand of its rows give much the same gradient as all of them. So for such a
-# table we draw a fresh sample every ten steps, and a ``Curvature`` object carries what L-BFGS has
-# learned about the bowl from one sample to the next.
+# You can skip the lines about ``is_long`` on a first reading. A very long table makes every step slow,
+# yet a few thousand of its rows give much the same gradient as all of them. So such a table gets a
+# fresh sample for each round, and a ``Curvature`` object carries what L-BFGS has learned
+# about the bowl from one sample to the next.
+
+from groundup.smooth_fit import train_in_rounds  # noqa: F401
+
+# %%
+# Around that goes the early stopping of :doc:`/lessons/evaluation/regularization`, with a real
+# copy of the best state. A slow fit reports its progress every few seconds.
 
 from groundup.smooth_fit import train_until_best
 

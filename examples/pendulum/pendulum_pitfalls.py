@@ -595,7 +595,7 @@ def periods_of(degrees):
 def check_periods_of():
     for amplitudes in [[20.0, 15.0, 10.0], [90.0, 170.0], [45.0]]:
         degrees = torch.tensor(amplitudes).unsqueeze(1)
-        case = f"for the healthy network's own answers to {amplitudes}"
+        case = f"with the healthy network, at {amplitudes} degrees"
         expect(periods_of(degrees), predict(model, degrees), case)
 
 

@@ -221,7 +221,7 @@ def restore(checkpoint, model, optimizer, scheduler):
 morning = new_run(seed=1)
 done = restore(torch.load(folder / "run.pt"), *morning)
 _, resumed_path = train(*morning, done, epochs)
-print("identical to the uninterrupted run:", torch.equal(resumed_path, true_path[cut:]))
+print("same as the uninterrupted run:", torch.equal(resumed_path, true_path[cut:]))
 
 # %%
 # All {{ resumed_path.shape[1] }} parameters agree in every bit, after each of the
@@ -464,7 +464,7 @@ with tempfile.TemporaryDirectory() as scratch:
 
 final = nn.utils.parameters_to_vector(survivor.parameters())
 print("epochs done at each start:", *starts)
-print("identical to the uninterrupted run:", torch.equal(final, true_path[-1]))
+print("same as the uninterrupted run:", torch.equal(final, true_path[-1]))
 
 # %%
 # Each crash cost only the epochs since the last save, and left no trace in the result.
@@ -508,7 +508,7 @@ def set_random_state(state, loader):
     # <solution>
     loader.generator.set_state(state["loader"])
     # <starter>
-    # pass
+    # pass  # restore the loader's generator here
     # <wrong>
     # loader.generator.manual_seed(0)
     # </solution>

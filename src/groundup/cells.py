@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -28,11 +27,11 @@ class Cells:
     ValueError: line 4, column 'sag': 'x' is not a number.
     """
 
-    text: NDArray[Any]  # (rows, columns), or (rows,) for one column
-    lines: NDArray[Any]
-    widths: NDArray[Any]  # how many cells each line has; empty ones pad the rest
-    forms: NDArray[Any]  # the number of each cell's form
-    forms_matching: Callable[[str], NDArray[Any]]
+    text: np.ndarray  # (rows, columns), or (rows,) for one column
+    lines: np.ndarray
+    widths: np.ndarray  # how many cells each line has; empty ones pad the rest
+    forms: np.ndarray  # the number of each cell's form
+    forms_matching: Callable[[str], np.ndarray]
     name: str = ""
 
     @classmethod
@@ -48,7 +47,7 @@ class Cells:
             forms[part] = list(map(known.__getitem__, joined.decode().split("\0")))
 
         @functools.cache
-        def matching(pattern: str) -> NDArray[Any]:
+        def matching(pattern: str) -> np.ndarray:
             return np.fromiter(
                 map(bool, map(re.compile(pattern).fullmatch, known)), bool
             )
@@ -59,7 +58,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Cells":
+    def __getitem__(self, rows: slice | np.ndarray) -> "Cells":
         if not isinstance(rows, slice) and rows.all():
             return self
         parts = self.text[rows], self.lines[rows], self.widths[rows], self.forms[rows]
@@ -70,12 +69,12 @@ class Cells:
         text, forms = self.text[:, number], self.forms[:, number]
         return Cells(text, self.lines, self.widths, forms, self.forms_matching, name)
 
-    def match(self, pattern: str) -> NDArray[Any]:
+    def match(self, pattern: str) -> np.ndarray:
         """Tell which cells match a pattern that treats the digits 1 to 9 alike."""
-        matches: NDArray[Any] = self.forms_matching(pattern)[self.forms]
+        matches: np.ndarray = self.forms_matching(pattern)[self.forms]
         return matches
 
-    def refuse(self, bad: NDArray[Any], cause: str) -> None:
+    def refuse(self, bad: np.ndarray, cause: str) -> None:
         """If any cell of a column is bad, raise an error that names the first."""
         if bad.any():
             line, value = self.lines[bad][0], self.text[bad][0]

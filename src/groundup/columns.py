@@ -1,10 +1,9 @@
 """Telling what a column of text holds, and where its gaps are."""
 
 from collections.abc import Sequence
-from typing import Any
 
+import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from groundup.cells import Cells
 from groundup.numerals import NUMBER_LIKE
@@ -18,7 +17,7 @@ GAP_WORDS = (
 
 def find_gaps(
     cells: Cells, missing: Sequence[str | float], words: str = GAP_WORDS
-) -> NDArray[Any]:
+) -> np.ndarray:
     """Tell which cells are empty, say that they are, or hold a text in ``missing``.
 
     >>> column = Cells.of(["1", "n/a", "failed"], lines=[2, 3, 4], widths=[1] * 3)

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from groundup.cells import Cells
 from groundup.columns import GAP_WORDS, column_kind, find_gaps
@@ -19,7 +17,7 @@ UNIT_LIKE = (
 )
 
 
-def _find_comments(cells: Cells) -> NDArray[Any]:
+def _find_comments(cells: Cells) -> np.ndarray:
     first = cells.column(0)
     marked, numbered = first.match("# .*|```.*"), cells.match(NUMBER_LIKE).any(axis=1)
     if numbered.any() and marked[numbered].all():
@@ -34,8 +32,8 @@ def find_header(
 ) -> tuple[int, int | None, int]:
     """Return the rows of the names, of their units if any, and of the first data.
 
-    ``cells`` has no empty lines. The names are the last words above the numbers,
-    unless ``line`` says where they are.
+    ``cells`` has no empty lines. The names are the last words above the numbers and
+    any units, unless ``line`` says where they are.
 
     >>> rows = [["Rig 2", ""], ["x", "y"], ["m", "s"], ["1", "2"], ["3", "4"]]
     >>> find_header(Cells.of(rows, lines=range(1, 6), widths=[2] * 5), None)
@@ -103,7 +101,7 @@ def find_header(
     return names, names + 1 if has_units else None, last + 1
 
 
-def find_remarks(body: Cells) -> NDArray[Any]:
+def find_remarks(body: Cells) -> np.ndarray:
     """Tell which rows are comments, or a footer of single cells below the data.
 
     >>> rows = [["1", "2"], ["# oiled", ""], ["3", "4"], ["End", ""]]

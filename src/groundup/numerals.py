@@ -1,10 +1,8 @@
 """From a column of text to numbers, without guessing the decimal mark."""
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from groundup.cells import Cells
 
@@ -40,7 +38,7 @@ def likely_decimal_marks(numeric: list[Cells], separator: str | None) -> set[str
 
 def parse_numbers(
     written: Cells, decimal: str | None, likely: Collection[str]
-) -> NDArray[Any]:
+) -> np.ndarray:
     """Turn text into numbers. ``likely`` holds the decimal marks seen elsewhere.
 
     >>> column = Cells.of(["1.234,5", "0,25"], lines=[2, 3], widths=[1, 1])
@@ -79,7 +77,7 @@ def parse_numbers(
     return numbers
 
 
-def refuse_gap_codes(written: Cells, numbers: NDArray[Any]) -> None:
+def refuse_gap_codes(written: Cells, numbers: np.ndarray) -> None:
     """Refuse a value such as -9999 that lies far from the rest of its column.
 
     >>> column = Cells.of([["1.5"], ["-9999"]], [2, 3], [1, 1]).column(0, "x")

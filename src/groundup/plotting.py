@@ -1,4 +1,8 @@
-"""The look of every figure: a small size, large type and colour-blind-safe colours."""
+"""The look of every figure: a small size, large type and colour-blind-safe colours.
+
+The colours are ``INK`` (the known answer), ``BLUE`` (the network), ``ORANGE`` (validation,
+or what goes wrong), ``GREEN`` (the fix), ``PURPLE``, ``GREY`` (data) and ``SHADE``.
+"""
 
 import matplotlib.pyplot as plt
 from cycler import cycler

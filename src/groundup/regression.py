@@ -100,7 +100,7 @@ def fit_scaled_network(
     for steepness in (1, 4, 8):
         attempt, learned = table_network(x.shape[1], seed, steepness), Curvature()
         curves = train_until_best(attempt, *parts, verbose, learned)
-        if curves[:, 1].min() < 0.9 * lowest:
+        if steepness == 1 or curves[:, 1].min() < 0.9 * lowest:
             network, curvature, errors = attempt, learned, curves
             lowest = errors[:, 1].min().item()
         if lowest < 0.3:  # otherwise there is much noise, or detail that was missed

@@ -15,7 +15,7 @@ FEWEST_ROWS = 30
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
-    """Return a column's name as the table spells it, or an error that lists them all.
+    """Return a column's name as the table spells it, or refuse and list them all.
 
     Letter case counts only in short names, where t and T may be different things.
 

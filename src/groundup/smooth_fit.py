@@ -1,8 +1,8 @@
 """A small network for tables, trained with L-BFGS and stopped early."""
 
 import sys
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Iterator
+from itertools import chain, islice, repeat
 from time import process_time
 
 import torch
@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from groundup.lbfgs import Curvature, lbfgs
 from groundup.metrics import rms_error
 from groundup.training import predict
+
+LONG_TABLE = 16_384  # training rows
 
 
 def table_network(inputs: int, seed: int, steepness: float = 1) -> nn.Sequential:
@@ -34,7 +36,8 @@ def penalized_loss(
 ) -> Callable[[], Tensor]:
     """Return a closure that computes the network's loss on these rows.
 
-    If they are a sample, ``rows`` says how many rows they stand for.
+    It is the logarithm of the mean squared error, plus penalties on the weights. If
+    the rows are a sample, ``rows`` says how many they stand for.
 
     >>> x = torch.linspace(-1, 1, 50).unsqueeze(1)
     >>> network = table_network(inputs=1, seed=0)
@@ -56,6 +59,29 @@ def penalized_loss(
     return closure
 
 
+def train_in_rounds(
+    network: nn.Module, x: Tensor, y: Tensor, curvature: Curvature
+) -> Iterator[float]:
+    """Yield the training rows' rms error at the start, and after every ten steps.
+
+    >>> x = torch.linspace(-1, 1, 50).unsqueeze(1)
+    >>> rounds = train_in_rounds(table_network(inputs=1, seed=0), x, x, Curvature())
+    >>> next(rounds) > 5 * next(rounds)
+    True
+    """
+    is_long, generator = len(x) > LONG_TABLE, torch.Generator().manual_seed(0)
+    used_x, used_y = x, y
+    for count in chain([0], repeat(10)):  # 0, 10, 10, 10, ...
+        if is_long:
+            sample = torch.randint(len(x), (LONG_TABLE // 2,), generator=generator)
+            used_x, used_y = x[sample], y[sample]
+        if is_long or count == 0:
+            closure = penalized_loss(network, used_x, used_y, rows=len(x))
+            steps = lbfgs(network.parameters(), closure, curvature=curvature)
+        list(islice(steps, count))  # take that many steps
+        yield rms_error(predict(network, used_x), used_y)
+
+
 def train_until_best(
     network: nn.Module,
     train: tuple[Tensor, Tensor],
@@ -73,25 +99,15 @@ def train_until_best(
     >>> bool(errors[:, 1].min() < 0.02)
     True
     """
-    (x, y), curvature = train, curvature or Curvature()
-    rows = len(x)
-    is_long, generator = rows > 2 * 8192, torch.Generator().manual_seed(0)
+    rounds = train_in_rounds(network, *train, curvature or Curvature())
     train_rms, val_rms, last_report = [], [], process_time()
     for step in range(0, 1001, 10):
-        if is_long:
-            sample = torch.randint(rows, (8192,), generator=generator)
-            x, y = train[0][sample], train[1][sample]
-        if is_long or step == 0:
-            closure = penalized_loss(network, x, y, rows)
-            steps = lbfgs(network.parameters(), closure, curvature=curvature)
-        if step:
-            list(islice(steps, 10))  # take the next ten steps
-        train_rms.append(rms_error(predict(network, x), y))
+        train_rms.append(next(rounds))
         val_rms.append(rms_error(predict(network, val[0]), val[1]))
         if step == 0 or val_rms[-1] < min(val_rms[:-1]):
             best_state = {k: v.clone() for k, v in network.state_dict().items()}
         # Samples make the error jitter, and a poor fit may be on a plateau.
-        patience = 15 if is_long or min(val_rms) > 0.4 else 4
+        patience = 15 if len(train[0]) > LONG_TABLE or min(val_rms) > 0.4 else 4
         earlier, lately = val_rms[:-patience], val_rms[-patience:]
         if step >= 60 and earlier and min(lately) > 0.998 * min(earlier):
             break

@@ -110,9 +110,14 @@ def test_the_notebook_has_clean_markdown(built):
     assert cells[-1] == "torch.manual_seed(1);  # shows nothing"
 
 
-def test_a_number_stays_beside_its_unit_in_prose(built):
-    text = BeautifulSoup(built.page("prose"), "html.parser").text
-    assert "It takes 3\u00a0s, 2 s or 4 seconds." in text
+def test_a_line_cannot_break_before_a_unit_or_a_formulas_full_stop(built):
+    page = BeautifulSoup(built.page("prose"), "html.parser")
+    assert "It takes 3\u00a0s, 2 s or 4 seconds." in page.text
+    assert [child.name or child for child in page.select_one(".unbroken")] == [
+        "math",
+        ".",
+    ]
+    assert page.select_one(".unbroken").next_sibling.startswith(" A tensor")
 
 
 def test_a_figure_has_its_description_a_dark_variant_and_frames(built):

@@ -16,11 +16,11 @@ from groundup.site import downloads, elements, links
 from groundup.site.bundles import ENTRIES
 from groundup.site.cache import digest
 from groundup.site.hosting import read_hosting
+from groundup.site.line_breaks import prevent_bad_breaks
 from groundup.site.markdown import Markdown
 from groundup.site.mathml import visit_math
 from groundup.site.search import index_page
 from groundup.site.staging import CATALOGUE
-from groundup.site.units import bind_units
 
 THEME = Path(__file__).parent / "theme"
 
@@ -77,7 +77,7 @@ def finish_page(app: Sphinx, doctree: nodes.document, page: str) -> None:
         ]:
             text = write(cells, lesson["requires"])
             (app.outdir / f"{page}{suffix}").write_bytes(text.encode())
-    bind_units(doctree)
+    prevent_bad_breaks(doctree)
     if lesson or page.startswith("troubleshooting/"):
         links.link_terms(app, doctree, page)
 
