@@ -278,7 +278,7 @@ for name, mse, colour in [
     axes.axhline(mse, color=colour, linestyle="--", linewidth=1.2)
     axes.text(1, 1.6 * mse, name, color=colour)
 axes.plot(50, lstm_mse, "o", color=ORANGE, markersize=7)
-axes.text(68, lstm_mse / 2.5, "where we stopped", color=ORANGE)
+axes.text(80, lstm_mse / 2.5, "where we stopped", color=ORANGE)
 axes.text(1000, val_losses[-1] / 8, "LSTM", color=BLUE, ha="right")
 axes.set(xlabel="epoch", ylabel="validation MSE")
 plt.show()

@@ -44,9 +44,9 @@ use_style()
 # ---------------------------
 # A pendulum of length :math:`L`, at an angle :math:`\theta` from the vertical, obeys
 #
-# .. math:: \theta\,'' = -\frac{g}{L} \sin\theta - \gamma\,\theta\,',
+# .. math:: \theta'' = -\frac{g}{L} \sin\theta - \gamma\,\theta',
 #
-# where a prime is a derivative with respect to time, so that :math:`\theta\,'` is the
+# where a prime is a derivative with respect to time, so that :math:`\theta'` is the
 # speed, and :math:`\gamma` measures friction. Ours is 1 m long, is released from rest
 # at 90°, and for now has no friction. ``scipy.integrate.solve_ivp`` gives the known
 # answer. We ask it for ten digits, and work in ``float64`` throughout so that rounding
@@ -143,7 +143,7 @@ class Motion(nn.Module):
 
 # %%
 # The second condition becomes the loss. Move everything in the equation to one side.
-# What is left, :math:`\theta\,'' + (g/L)\sin\theta`, is the equation's residual, and for
+# What is left, :math:`\theta'' + (g/L)\sin\theta`, is the equation's residual, and for
 # a true solution it is zero at every moment. We average its square over a set of times,
 # the **collocation points**. They take the place of training rows, but have no targets,
 # and we can have as many as we like. A network trained in this way is called a
@@ -247,7 +247,7 @@ for seed in [0, 1]:
 # These are no longer approximations of anything: the errors are as large as the swing
 # itself. To see what happened, use something that the true motion conserves, its
 # energy. For each kilogram of the bob it is
-# :math:`(\theta\,')^2 L^2/2 + gL(1 - \cos\theta)`.
+# :math:`(\theta')^2 L^2/2 + gL(1 - \cos\theta)`.
 #
 # .. check:: min(long_errors) > 1
 
@@ -389,7 +389,7 @@ def simulate(g, friction, count, dt=0.05):
 # Test both the motion and its gradient. For the gradient there is a neat exact answer.
 # Without friction, stronger gravity plays the same motion faster, in proportion to
 # :math:`\sqrt{g}`. So raising g by 1% is like looking 0.5% later, and the angle at time
-# :math:`t` changes with g at the rate :math:`t\,\theta\,'/(2g)`. We compare at 8 s.
+# :math:`t` changes with g at the rate :math:`t\,\theta'/(2g)`. We compare at 8 s.
 
 g = torch.tensor([GRAVITY], dtype=torch.float64, requires_grad=True)
 simulated = simulate(g, 0.0, count=161)  # 8 s

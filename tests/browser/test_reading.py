@@ -75,6 +75,11 @@ def test_a_page_is_accessible_and_fits(visit, address, path, theme, width):
     assert page.get_by_role("button", name="Run", exact=True).count() == 0
 
 
+def test_a_wide_table_does_not_widen_the_page_on_a_tablet(visit, address):
+    page = visit(address, "speed.html", viewport={"width": 1024, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1024
+
+
 def test_a_checkers_advice_fits_a_phone(visit, address):
     page = visit(address, PENDULUM, viewport=PHONE)
     verdict = page.locator(".role-checker .printed pre").first
