@@ -595,7 +595,7 @@ def periods_of(degrees):
 def check_periods_of():
     for amplitudes in [[20.0, 15.0, 10.0], [90.0, 170.0], [45.0]]:
         degrees = torch.tensor(amplitudes).unsqueeze(1)
-        case = f"with the healthy network, at {amplitudes} degrees"
+        case = f"at {amplitudes} degrees, against the healthy network's own answers"
         expect(periods_of(degrees), predict(model, degrees), case)
 
 
