@@ -4,7 +4,12 @@ Nothing here may compute with torch: a fork of a process that has started its th
 would hang.
 """
 
+import atexit
+import gc
+
 from groundup.site.garbage import kept_for_good
+
+atexit.register(gc.unfreeze)  # or the GPU build of torch lists its objects as leaks
 
 with kept_for_good():
     import scipy.special  # noqa: F401
