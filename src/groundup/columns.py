@@ -7,7 +7,7 @@ import pandas as pd
 
 from groundup.cells import Cells
 from groundup.numerals import NUMBER_LIKE
-from groundup.times import CLOCK_LIKE, DATE_LIKE, SHORT_DATE
+from groundup.times import CLOCK_LIKE, date_pattern
 
 GAP_WORDS = (
     r"(?i)|-+|[.?–—]|#?n/?a|n\.a\.|<na>|nat|null|none|missing"
@@ -46,8 +46,7 @@ def column_kind(written: Cells, short_years: bool = False) -> str:
         return "numbers"
     if written.match("(?i)true|false").all():
         return "flags"
-    dates = f"{DATE_LIKE}|{SHORT_DATE}" if short_years else DATE_LIKE
-    if most_match(f"(?:{dates}){CLOCK_LIKE}"):
+    if most_match(date_pattern(short_years) + CLOCK_LIKE):
         return "times"
     if written.match(r"0\d+|\d{16,}").any() and written.match(r"\d+").all():
         return "text"  # labels, which would lose digits as numbers

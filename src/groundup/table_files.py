@@ -84,9 +84,7 @@ def _cells_of_workbook(
 
     def as_text(value: object) -> str:  # pandas reads a spreadsheet error as NaN
         if isinstance(value, int) and abs(value) >= 1e16:
-            value = float(
-                value
-            )  # pandas writes out 3e17, which then looks like a label
+            value = float(value)  # 3e17 written out in full would look like a label
         if isinstance(value, float):
             return "#N/A" if np.isnan(value) else str(value).replace(".", decimal)
         return str(value)

@@ -16,6 +16,15 @@ SHORT_DATE = rf"\d\d?[-/.](?:\d\d?|{MONTH_NAME})[-/.]\d\d"  # its year might be 
 CLOCK_LIKE = r"(?:,?(?: +|T)\d\d?:\d\d.*)?"
 
 
+def date_pattern(short_years: bool) -> str:
+    """Return a pattern for a date, whose year has four digits or, if allowed, two.
+
+    >>> [bool(re.fullmatch(date_pattern(short), "31.03.26")) for short in (False, True)]
+    [False, True]
+    """
+    return f"(?:{DATE_LIKE}|{SHORT_DATE})" if short_years else f"(?:{DATE_LIKE})"
+
+
 def parse_times(written: Cells, day_first: bool | None) -> pd.DatetimeIndex:
     """Turn text into times. Times that carry a zone are converted to UTC.
 
@@ -24,9 +33,9 @@ def parse_times(written: Cells, day_first: bool | None) -> pd.DatetimeIndex:
     Timestamp('2026-02-01 00:00:00')
     """
     cause = "is not a time like the others. Mend it, or list the column in text=."
-    date_like = DATE_LIKE if day_first is None else f"{DATE_LIKE}|{SHORT_DATE}"
+    date_like = date_pattern(short_years=day_first is not None)
     zoned = written.match(r"[^:]*:\d\d.*(?:Z|UTC|GMT|[-+]\d\d?(?::?\d\d)?)")
-    written.refuse(~written.match(f"(?:{date_like}){CLOCK_LIKE}"), cause)
+    written.refuse(~written.match(date_like + CLOCK_LIKE), cause)
     written.refuse(zoned != (zoned.mean() > 0.5), cause)
 
     # Dates and times of day both repeat, so pandas is given each only once.

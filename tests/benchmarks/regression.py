@@ -31,7 +31,7 @@ from torch import nn
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from groundup.regression import fit_regressor
-from regression_problems import HELD_OUT, TUNING, draw
+from regression_problems import HELD_OUT, TUNING, draw, products
 
 FRESH_ROWS = 5000
 
@@ -150,7 +150,7 @@ def warm_up():
 def cost(rows):
     """Return one fit's CPU seconds, steps and peak extra MB, in a fresh process."""
     warm_up()
-    x, y, _ = draw(TUNING[5], rows, 1)
+    x, y, _ = draw((products, rows, 20, 0.1), rows, 1)
     table, process, done = as_table(x).assign(y=y), psutil.Process(), Event()
     sizes = [process.memory_info().rss]
 

@@ -182,6 +182,7 @@ def test_the_setting_brings_addresses_and_the_flag_brings_references(course):
     site, page = "https://some-one.github.io/course/", course.page("prose")
     for address in [
         "https://torch.example/linear.html",
+        "https://github.com/Some-One/course",
         "https://github.com/Some-One/course/edit/main/examples/part/prose.py",
         "https://colab.research.google.com/github/Some-One/course/blob/gh-pages/lessons/part/prose.ipynb",
         f"{site}lessons/part/prose.png",

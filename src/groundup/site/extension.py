@@ -101,6 +101,7 @@ def fill_context(
     if hosting := read_hosting():
         pictured = page if lesson else app.config.groundup_cover_lesson
         context["preview_image"] = pictured and f"{hosting.site}{pictured}.png"
+        context["repository_url"] = hosting.repository
         if doctree:
             context["edit_url"] = (
                 f"{hosting.repository}/edit/main/{source_of(app, page)}"
